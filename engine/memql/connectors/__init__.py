@@ -1,0 +1,1 @@
+"""The connector types that this build serves."""

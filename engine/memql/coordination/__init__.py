@@ -1,0 +1,1 @@
+"""Leases and claims: who, among several replicas, does a piece of work."""

@@ -1,0 +1,1 @@
+"""The .memql language: from source text to a checked, compiled program. Does no I/O."""

@@ -1,0 +1,35 @@
+"""Who is acting, as authorization and the `actor` root see it."""
+
+from dataclasses import dataclass
+from typing import Final
+
+RANKS: Final = {"owner": 400, "developer": 300, "admin": 200, "writer": 100, "reader": 50}
+
+
+@dataclass(frozen=True, slots=True)
+class Actor:
+    user_id: str
+    role: str
+    identity_id: str = ""
+    email: str = ""
+    internal: bool = False
+    """The engine itself is acting. This passes write tiers and `@serverOnly`, never a mirror."""
+    connector: str | None = None
+    """Set by `connector_actor` alone, and never inferred from `user_id`."""
+
+    @property
+    def is_cluster_owner(self) -> bool:
+        return self.role == "owner"
+
+    @property
+    def rank(self) -> int:
+        return RANKS.get(self.role, 0)
+
+
+def connector_actor(name: str) -> Actor:
+    return Actor(f"connector:{name}", "connector", connector=name)
+
+
+def system_actor(name: str) -> Actor:
+    """The engine doing its own bookkeeping, with every row in reach."""
+    return Actor(f"system:{name}", "owner", internal=True)

@@ -1,0 +1,31 @@
+"""Everything that a set of domains declares, checked and compiled."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from memql.language.concepts import Concept
+from memql.language.constructs import (
+    Action,
+    Automation,
+    Builtin,
+    Capability,
+    Logic,
+    Mutation,
+    Query,
+    Seed,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    """Concepts are keyed by id, and constructs by qualified name."""
+
+    concepts: Mapping[str, Concept]
+    queries: Mapping[str, Query]
+    mutations: Mapping[str, Mutation]
+    logic: Mapping[str, Logic]
+    automations: Mapping[str, Automation]
+    builtins: Mapping[str, Builtin]
+    actions: Mapping[str, Action]
+    capabilities: Mapping[str, Capability]
+    seeds: tuple[Seed, ...]

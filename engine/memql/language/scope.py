@@ -1,0 +1,41 @@
+"""What a compiled expression can see while it runs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Final, TypeAlias
+
+from memql.language.actors import Actor
+from memql.language.values import MISSING, Value
+
+BUDGET: Final = 1_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class Ambient:
+    """What the installation supplies: `config.<key>`, `var(name)` and `secret(name)`."""
+
+    config: Mapping[str, Value] = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict)
+    secrets: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Scope:
+    args: Mapping[str, Value]
+    actor: Actor | None
+    ambient: Ambient
+    names: dict[str, Value] = field(default_factory=dict)
+    """Bindings and loop variables, and `row` in a before-write body. An unbound one is missing."""
+    event: Value = MISSING
+    now: str | None = None
+    """Read from the clock on first use, unless the caller fixed it."""
+    budget: int = BUDGET
+
+
+Evaluator: TypeAlias = Callable[[Scope], Value]
+"""A compiled expression. It raises `Invalid`, with the language's code."""
+
+Condition: TypeAlias = Callable[[Scope], bool]
+
+RowTest: TypeAlias = Callable[[Scope, Value], bool]
+"""A compiled one-parameter predicate, applied to its second argument."""

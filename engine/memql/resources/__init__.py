@@ -1,0 +1,1 @@
+"""The custom resources as pydantic models, from which crds/ is generated."""

@@ -1,0 +1,1 @@
+"""Assembles the other packages into a running engine."""

@@ -1,0 +1,1 @@
+"""Rows in PostgreSQL: the one write path, reads, and who may do either."""

@@ -1,0 +1,1 @@
+"""Keeps mirrors equal to their origins, and pushes out what MemQL owns."""

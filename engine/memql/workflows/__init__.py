@@ -1,0 +1,1 @@
+"""Runs logic and automations: the interpreter, its journal, triggers and schedules."""

@@ -27,7 +27,7 @@ class Column:
 
 @dataclass(frozen=True, slots=True)
 class Path:
-    """Keys into the payload or, with `element`, into the element of the `Quantified` so numbered."""
+    """Keys into the payload, or into the element of the `Quantified` numbered `element`."""
 
     keys: tuple[str, ...]
     element: int | None = None

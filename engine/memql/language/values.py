@@ -1,4 +1,4 @@
-"""The values of the language, and their JSON form.
+"""The values of the language: their emptiness, equality, text and JSON form.
 
 A value is None, bool, str, a number, a list, a dict, a `Row` or `MISSING`. Numbers from JSON are
 `int` and `Decimal`, so they keep every digit, and they divide as floats. Only `Integer` divides
@@ -7,6 +7,7 @@ towards zero.
 
 import enum
 import json
+from collections.abc import Hashable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -36,6 +37,9 @@ class Integer(int):
     __slots__ = ()
 
 
+NUMBER_TYPES: Final = frozenset({Integer, int, Decimal, float})
+
+
 @dataclass(slots=True)
 class Row:
     """One version of a stored row. `id` is canonical: the concept's id, a colon, the short id."""
@@ -63,6 +67,116 @@ class Row:
             "createdBy": self.created_by,
             "payload": self.payload,
         }
+
+
+def as_row(value: Value) -> Value:
+    """A map with a string `id` and a map `payload` as a row again. Anything else is unchanged."""
+    if not isinstance(value, dict):
+        return value
+    row_id, payload = value.get("id"), value.get("payload")
+    if not isinstance(row_id, str) or not isinstance(payload, dict):
+        return value
+    concept, kind, created_at, created_by = (
+        value.get(key, "") for key in ("concept", "type", "createdAt", "createdBy")
+    )
+    return Row(row_id, concept, kind, 0, created_at, created_by, {}, payload)
+
+
+def as_rows(result: Value) -> Value:
+    """A call's result as a body reads it: `as_row` of it or, in a list, of each element."""
+    return [as_row(item) for item in result] if isinstance(result, list) else as_row(result)
+
+
+def as_plain(value: Value) -> Value:
+    """The value as it leaves a body: each row in it becomes a map, and missing becomes nil."""
+    if isinstance(value, dict):
+        return {key: as_plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [as_plain(item) for item in value]
+    if isinstance(value, Row):
+        return value.as_map()
+    return None if value is MISSING else value
+
+
+def is_number(value: Value) -> bool:
+    return type(value) in NUMBER_TYPES
+
+
+def is_absent(value: Value) -> bool:
+    return value is None or value is MISSING
+
+
+def is_unset(value: Value) -> bool:
+    return value is None or value is MISSING or value == ""
+
+
+def is_blank(value: Value) -> bool:
+    return not value.strip() if isinstance(value, str) else value is None or value is MISSING
+
+
+def is_empty(value: Value) -> bool:
+    """What `@noUnset` holds back: blank, `[]` or `{}`. Zero and false are not empty."""
+    return not value if isinstance(value, list | dict) else is_blank(value)
+
+
+def exact(number: int | float | Decimal) -> int | Decimal:
+    """A float that Python code handed in, as the decimal that its JSON would give."""
+    return Decimal(repr(number)) if isinstance(number, float) else number
+
+
+def identity(value: Value) -> Hashable:
+    """Equal for two values exactly when they have the same type and content, at any depth."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool):
+        return (bool, value)
+    if isinstance(value, list):
+        return (list, *[identity(item) for item in value])
+    if isinstance(value, dict):
+        return frozenset([(key, identity(item)) for key, item in value.items()])
+    if isinstance(value, Row):
+        return identity(value.as_map())
+    return None if is_absent(value) else exact(value)
+
+
+def equal(left: Value, right: Value) -> bool:
+    """The language's `==`."""
+    if type(left) is str and type(right) is str:
+        return left == right
+    if is_unset(left) or is_unset(right):
+        return is_unset(left) and is_unset(right)
+    return identity(left) == identity(right)
+
+
+def text(value: Value) -> str:
+    """What `+`, `hash` and the string functions see of a value."""
+    if isinstance(value, str):
+        return value
+    return "" if is_absent(value) else _json_text(value)
+
+
+def _json_text(value: Value) -> str:
+    if is_number(value):
+        digits = format(Decimal(exact(value)), "f") if value else "0"
+        return digits.rstrip("0").removesuffix(".") if "." in digits else digits
+    if isinstance(value, list):
+        return "[" + ",".join([_json_text(item) for item in value]) + "]"
+    if isinstance(value, dict):
+        entries = [f"{_json_text(key)}:{_json_text(value[key])}" for key in sorted(value)]
+        return "{" + ",".join(entries) + "}"
+    if isinstance(value, Row):
+        return _json_text(value.as_map())
+    return json.dumps(as_plain(value), ensure_ascii=False)
+
+
+def type_name(value: Value) -> str:
+    """How a message speaks of the value's type."""
+    if is_number(value):
+        return "a number"
+    return "nil" if is_absent(value) else _TYPE_NAMES.get(type(value), type(value).__name__)
+
+
+_TYPE_NAMES: Final = {str: "a string", bool: "a bool", list: "a list", dict: "a map", Row: "a row"}
 
 
 def format_instant(instant: datetime) -> str:

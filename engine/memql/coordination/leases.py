@@ -1,0 +1,101 @@
+"""Runs a piece of work on one replica at a time, under a lease whose epoch fences its writes."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable, Coroutine
+from typing import Any, Final, TypeAlias
+
+from memql.store.database import Database, is_outage
+from memql.store.fences import Fence, LeaseLost
+from memql.store.hints import Hints, notify
+from memql.store.sql import statements
+
+SQL = statements(__file__)
+TOPIC: Final = "leases"
+LEASE_SECONDS: Final = 6
+
+Work: TypeAlias = Callable[[Fence], Coroutine[Any, Any, None]]
+log = logging.getLogger(__name__)
+
+
+class Leases:
+    def __init__(
+        self, db: Database, hints: Hints, holder: str, seconds: float = LEASE_SECONDS
+    ) -> None:
+        self.holder = holder
+        """This process, and no other that has had its pod's name."""
+        self._db = db
+        self._hints = hints
+        self._seconds = seconds
+
+    async def hold(self, name: str, work: Work) -> None:
+        """Runs `work` whenever this replica has the lease, and cancels it when the lease is lost.
+
+        Returns when `work` does, and raises what it raises, having released the lease.
+        """
+        with self._hints.watch(TOPIC) as released:
+            while True:
+                fence = await self._acquire(name)
+                if fence is None:
+                    await released.wait(self._seconds / 6)
+                elif await self._serve(fence, work):
+                    return
+
+    async def _acquire(self, name: str) -> Fence | None:
+        # Looking first keeps a standby from queueing the holder's writes behind the lock.
+        if await self._db.pool.fetchval(SQL["is_held"], name):
+            return None
+        async with self._db.transaction() as connection:
+            await connection.execute(SQL["lock"], name)
+            epoch = await connection.fetchval(SQL["take"], name, self.holder, self._seconds)
+        return None if epoch is None else Fence(name, epoch)
+
+    async def _serve(self, fence: Fence, work: Work) -> bool:
+        """Answers whether the work finished."""
+        log.info("holding the lease %s (epoch %d)", fence.lease, fence.epoch)
+        finished = False
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                renewing = tasks.create_task(self._renew(fence))
+                await work(fence)
+                renewing.cancel()
+                finished = True
+        except ExceptionGroup as failures:
+            _, others = failures.split(LeaseLost)
+            if others:
+                raise others.exceptions[0] from None
+            log.warning("lost the lease %s", fence.lease)
+        finally:
+            await self._release(fence)
+        return finished
+
+    async def _renew(self, fence: Fence) -> None:
+        """Gives up once a whole period has passed unconfirmed, since another may hold it by then."""
+        loop = asyncio.get_running_loop()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(self._seconds) as deadline:
+                while True:
+                    await asyncio.sleep(self._seconds / 4)
+                    asked = loop.time()
+                    try:
+                        held = await self._db.pool.fetchval(
+                            SQL["renew"], fence.lease, fence.epoch, self._seconds
+                        )
+                    except Exception as error:
+                        if not is_outage(error):
+                            raise
+                        continue
+                    if not held:
+                        break
+                    deadline.reschedule(asked + self._seconds)
+        raise LeaseLost(f"the lease {fence.lease} has expired")
+
+    async def _release(self, fence: Fence) -> None:
+        try:
+            async with asyncio.timeout(1), self._db.pool.acquire() as connection:
+                await connection.execute(SQL["release"], fence.lease, fence.epoch)
+                await notify(connection, TOPIC)
+        except Exception as error:
+            if not is_outage(error):  # otherwise it expires by itself
+                raise

@@ -1,0 +1,257 @@
+"""One pass of the write path: read the stored rows, decide in Python, write what is unchanged."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from datetime import datetime, timedelta
+from typing import Final, TypeAlias
+
+import msgspec
+
+from memql.errors import Invalid, MemqlError, NotFound, TooLarge
+from memql.language.actors import Actor
+from memql.language.concepts import Concept
+from memql.language.constructs import Automation
+from memql.language.validation import storable
+from memql.language.values import Payload, Row, Value, encode_json, format_instant
+from memql.store import events, outbox
+from memql.store.authorization import USER, admit_overwrite, admit_writer, guards_stored_rows
+from memql.store.database import Connection
+from memql.store.fences import Fence
+from memql.store.links import link
+from memql.store.programs import Loaded
+from memql.store.sql import statements
+from memql.store.writes import Change, Outcome, Stored, Write
+
+SQL = statements(__file__)
+MAX_ID_BYTES: Final = 1024
+MAX_PAYLOAD_BYTES: Final = 4 * 1024 * 1024
+TICK: Final = timedelta(microseconds=1)
+
+BeforeWrite: TypeAlias = Callable[[Sequence[Automation], Row, Actor], Awaitable[None]]
+"""Runs the automations in order. They set top-level fields of the row's payload, in place."""
+
+
+class _Version(msgspec.Struct, omit_defaults=True, gc=False):
+    """An entry of `memql.write`'s batch."""
+
+    n: int
+    concept: str
+    id: str
+    version: int
+    appended: bool
+    created_at: datetime
+    created_by: str
+    retired: bool
+    provenance: Payload
+    payload: msgspec.Raw
+    stamp: Value = None
+    revision: int | None = None
+
+
+class _Slot:
+    """One row within a batch. Writes to it fold in order, each seeing the one before."""
+
+    __slots__ = ("last", "n", "revision", "stored", "writes")
+
+    def __init__(self, n: int) -> None:
+        self.n = n
+        self.revision = 0
+        self.stored: Stored | None = None
+        self.last: _Version | None = None
+        self.writes: list[int] = []
+
+
+class Batch:
+    def __init__(
+        self, connection: Connection, loaded: Loaded, before_write: BeforeWrite, fence: Fence | None
+    ) -> None:
+        self._connection = connection
+        self._loaded = loaded
+        self._subscriptions = events.subscriptions(loaded.program)
+        self._before_write = before_write
+        self._fence = fence
+        self._versions: list[_Version] = []
+        self._entries: list[Payload] = []
+        self._events: list[Payload] = []
+        self._steps: list[Payload] = []
+        self.topics: set[str] = set()
+        """What to hint once the batch has committed."""
+
+    async def run(self, writes: Sequence[Write]) -> tuple[list[Outcome], list[int]]:
+        """Gives each write's outcome, and the positions of those that must be run again."""
+        outcomes: list[Outcome] = [None] * len(writes)
+        slots: dict[tuple[str, str], _Slot] = {}
+        admitted: list[tuple[int, Write, Concept, _Slot]] = []
+        for position, write in enumerate(writes):
+            try:
+                concept = self._admit(write)
+            except MemqlError as error:
+                outcomes[position] = error
+                continue
+            slot = slots.setdefault((write.concept, write.id), _Slot(len(slots)))
+            slot.writes.append(position)
+            admitted.append((position, write, concept, slot))
+        if not admitted:
+            return outcomes, []
+
+        await self._read(slots)
+        for position, write, concept, slot in admitted:
+            try:
+                outcomes[position] = await self._fold(write, concept, slot)
+            except MemqlError as error:
+                outcomes[position] = error
+
+        numbered = list(slots.values())
+        beaten = await self._write(numbered)
+        return outcomes, sorted(position for n in beaten for position in numbered[n].writes)
+
+    def _admit(self, write: Write) -> Concept:
+        concept = self._loaded.program.concepts.get(write.concept)
+        if concept is None:
+            raise NotFound("concept_unknown", f"the program has no concept {write.concept}")
+        admit_writer(concept, write.actor)
+        storable(write.id, "id")
+        if not 0 < len(write.id.encode()) <= MAX_ID_BYTES:
+            raise Invalid("id_invalid", f"an id is 1 to {MAX_ID_BYTES} bytes long", field="id")
+        return concept
+
+    async def _read(self, slots: dict[tuple[str, str], _Slot]) -> None:
+        wanted: dict[str, list[str]] = {}
+        for concept, row_id in slots:
+            wanted.setdefault(concept, []).append(row_id)
+        (*_, self._now), *found = await self._connection.fetch(SQL["read"], wanted)
+        self._now_text = format_instant(self._now)
+        for concept, row_id, revision, version, retired, payload, stamp, created_at in found:
+            slot = slots[concept, row_id]
+            slot.revision = revision
+            slot.stored = Stored(version, created_at, retired, payload, stamp)
+
+    async def _fold(self, write: Write, concept: Concept, slot: _Slot) -> Row | None:
+        stored = slot.stored
+        exists = stored is not None and not stored.retired
+        if stored and exists and guards_stored_rows(concept, write.actor):
+            await admit_overwrite(concept, write.actor, write.id, stored.payload, self._role_of)
+        change = write.change(concept, stored)
+        if change is None:
+            return None
+        if stored and not change.appends:
+            self._restamp(write, slot, stored, change.stamp)
+            return None
+
+        created_at = min(write.created_at, self._now) if write.created_at else self._now
+        if stored and created_at <= stored.created_at:
+            created_at = stored.created_at + TICK
+        row = Row(
+            f"{concept.id}:{write.id}",
+            concept.id,
+            concept.type,
+            stored.version + 1 if stored else 1,
+            self._now_text if created_at is self._now else format_instant(created_at),
+            write.actor.user_id,
+            write.provenance,
+            change.payload,
+        )
+        if not change.retired:
+            hooks = self._subscriptions
+            automations = (hooks.before_update if exists else hooks.before_create).get(concept.id)
+            if automations:
+                await self._before_write(automations, row, write.actor)
+            if concept.relationships:
+                row.payload = link(concept, row.payload)
+            _validate(concept, row.payload, stored)
+        self._append(write, concept, slot, row, change, created_at)
+        return row
+
+    def _append(
+        self,
+        write: Write,
+        concept: Concept,
+        slot: _Slot,
+        row: Row,
+        change: Change,
+        created_at: datetime,
+    ) -> None:
+        n, encoded = slot.n, encode_json(row.payload)
+        if len(encoded) > MAX_PAYLOAD_BYTES:
+            raise TooLarge("payload_too_large", f"a row holds at most {MAX_PAYLOAD_BYTES} bytes")
+        slot.last = _Version(
+            n,
+            concept.id,
+            write.id,
+            row.version,
+            True,
+            created_at,
+            row.created_by,
+            change.retired,
+            write.provenance,
+            msgspec.Raw(encoded),
+            change.stamp,
+        )
+        self._versions.append(slot.last)
+        for target in concept.mirrored_to:
+            self._entries.append(
+                {
+                    "n": n,
+                    "target": target,
+                    "concept": concept.id,
+                    "row_id": write.id,
+                    "version": row.version,
+                    "action": outbox.action(row.payload),
+                    "key": outbox.idempotency_key(concept.id, write.id, row.version, target),
+                }
+            )
+            self.topics.add(outbox.topic(target))
+        for name, event in self._subscriptions.fired(write, row, slot.stored, change.retired):
+            self._events.append({"n": n, "automation": name, "event": event, "cause": write.cause})
+            self.topics.add(events.TOPIC)
+        if step := write.checkpoint:
+            self._steps.append({"n": n, "run": step.run, "key": step.key, "result": row.as_map()})
+        slot.stored = Stored(row.version, created_at, change.retired, row.payload, change.stamp)
+
+    def _restamp(self, write: Write, slot: _Slot, stored: Stored, stamp: Value) -> None:
+        stored.stamp = stamp
+        if slot.last is None:  # the statement keeps the stored author and payload in this case
+            slot.last = _Version(
+                slot.n,
+                write.concept,
+                write.id,
+                stored.version,
+                False,
+                stored.created_at,
+                "",
+                stored.retired,
+                {},
+                msgspec.Raw(b"{}"),
+            )
+            self._versions.append(slot.last)
+        slot.last.stamp = stamp
+
+    async def _write(self, slots: list[_Slot]) -> list[int]:
+        if not self._versions:
+            return []
+        for slot in slots:
+            if slot.last:
+                slot.last.revision = slot.revision + 1
+        fence = self._fence
+        beaten: list[int] = await self._connection.fetchval(
+            SQL["write"],
+            self._loaded.digest,
+            fence and fence.lease,
+            fence and fence.epoch,
+            self._versions,
+            self._entries,
+            self._events,
+            self._steps,
+        )
+        return beaten
+
+    async def _role_of(self, user_id: str) -> str | None:
+        _, *found = await self._connection.fetch(SQL["read"], {USER: [user_id]})
+        return found[0]["payload"]["role"] if found else None
+
+
+def _validate(concept: Concept, payload: Payload, stored: Stored | None) -> None:
+    """A stored field that the concept has since dropped is carried along, and blocks nothing."""
+    if stored and (dropped := stored.payload.keys() - concept.schema.fields.keys()):
+        carried = {name for name in dropped if payload.get(name) == stored.payload[name]}
+        payload = {name: value for name, value in payload.items() if name not in carried}
+    concept.schema.validate(payload)

@@ -1,0 +1,115 @@
+"""Connections to PostgreSQL, and what its failures mean to a caller."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Final, Self, TypeAlias
+
+import asyncpg
+from asyncpg import exceptions
+
+from memql.errors import Invalid, Unavailable
+from memql.language.values import Value, decode_json, encode_json
+
+if TYPE_CHECKING:
+    Connection: TypeAlias = (
+        asyncpg.Connection[asyncpg.Record] | asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
+    )
+else:
+    Connection = asyncpg.Connection
+
+CONNECT_SECONDS: Final = 5
+IDLE_TRANSACTION_SECONDS: Final = 5
+"""No longer than a lease lasts, so a frozen replica cannot keep its successor out."""
+
+OUTAGES: Final = (
+    OSError,
+    exceptions.PostgresConnectionError,
+    exceptions.OperatorInterventionError,
+    exceptions.InsufficientResourcesError,
+    exceptions.IdleInTransactionSessionTimeoutError,
+    exceptions.ReadOnlySQLTransactionError,
+    exceptions.InvalidAuthorizationSpecificationError,
+    exceptions.InvalidCatalogNameError,
+)
+"""The database is away, full, failing over or turning us down. The statement is not at fault."""
+
+
+class Database:
+    """A pool whose connections take and give `jsonb` as Python values, with every digit."""
+
+    def __init__(self, url: str, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
+        self.url = url
+        self.pool = pool
+
+    @classmethod
+    async def connect(cls, url: str, size: int = 10) -> Self:
+        """Connects lazily: a database that is away fails the first statement, not this."""
+        pool = await asyncpg.create_pool(
+            url, min_size=0, max_size=size, timeout=CONNECT_SECONDS, init=_prepare, reset=_keep
+        )
+        return cls(url, pool)
+
+    @contextlib.asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Connection]:
+        async with self.pool.acquire() as connection, begin(connection):
+            yield connection
+
+    @contextlib.asynccontextmanager
+    async def session(self) -> AsyncIterator["asyncpg.Connection[asyncpg.Record]"]:
+        """A connection outside the pool, for LISTEN and for long DDL."""
+        connection = await asyncpg.connect(self.url, timeout=CONNECT_SECONDS)
+        try:
+            yield connection
+        finally:
+            connection.terminate()
+
+    async def close(self) -> None:
+        self.pool.terminate()
+
+
+@contextlib.asynccontextmanager
+async def begin(connection: Connection) -> AsyncIterator[None]:
+    """A transaction, which must not span a call to another system: it is ended if it idles."""
+    async with connection.transaction():
+        await connection.execute(
+            f"SET LOCAL idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_SECONDS}s'"
+        )
+        yield
+
+
+def is_outage(error: BaseException) -> bool:
+    if isinstance(error, exceptions.InterfaceError):
+        return not isinstance(error, ValueError)  # a ValueError here is a bad argument or URL
+    return isinstance(error, OUTAGES)
+
+
+def explain(error: Exception) -> Exception:
+    """The error to show for one that a statement raised."""
+    if isinstance(error, exceptions.ClientConfigurationError):
+        return Invalid("database_url_invalid", f"the database URL cannot be used: {error}")
+    if is_outage(error):
+        cause = str(error) or "it did not answer in time"
+        return Unavailable(
+            "database_unavailable",
+            f"cannot use the database ({cause}); check that it is up and that its URL is right",
+        )
+    return error
+
+
+async def _prepare(connection: Connection) -> None:
+    await connection.set_type_codec(
+        "jsonb", schema="pg_catalog", format="binary", encoder=_to_jsonb, decoder=_from_jsonb
+    )
+
+
+async def _keep(connection: Connection) -> None:
+    """We leave no session state behind, so the pool's reset would be a wasted round trip."""
+
+
+# The binary form of jsonb is a version byte, then the text.
+def _to_jsonb(value: Value) -> bytes:
+    return b"\x01" + encode_json(value)
+
+
+def _from_jsonb(data: bytes) -> Value:
+    return decode_json(data[1:])

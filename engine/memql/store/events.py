@@ -1,0 +1,84 @@
+"""Which automations a write concerns, and the events that it stores for them."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Final
+
+from memql.language.constructs import Automation, EventTrigger, WriteTrigger
+from memql.language.program import Program
+from memql.language.topics import row_topic, topic_matches
+from memql.language.values import Payload, Row
+from memql.store.writes import Stored, Write
+
+TOPIC: Final = "events"
+
+
+class Subscriptions:
+    def __init__(self, program: Program) -> None:
+        self._patterns: list[tuple[str, str]] = []
+        self.before_create: defaultdict[str, list[Automation]] = defaultdict(list)
+        self.before_update: defaultdict[str, list[Automation]] = defaultdict(list)
+        self.subscribers = functools.lru_cache(maxsize=4096)(self._subscribers)
+        for automation in sorted(program.automations.values(), key=_own_name):
+            trigger = None if automation.disabled else automation.trigger
+            if isinstance(trigger, EventTrigger):
+                self._patterns.append((trigger.topic, automation.name))
+            elif isinstance(trigger, WriteTrigger):
+                if trigger.before != "update":
+                    self.before_create[trigger.concept].append(automation)
+                if trigger.before != "create":
+                    self.before_update[trigger.concept].append(automation)
+
+    def _subscribers(self, topic: str) -> tuple[str, ...]:
+        return tuple(name for pattern, name in self._patterns if topic_matches(pattern, topic))
+
+    def fired(
+        self, write: Write, row: Row, before: Stored | None, retired: bool
+    ) -> Iterator[tuple[str, Payload]]:
+        """Each subscribed automation with its event."""
+        if retired:
+            kinds: tuple[str, ...] = ("deleted",) if before and not before.retired else ()
+        else:
+            kinds = ("created", "updated") if write.is_update else ("created",)
+        for kind in kinds:
+            topic = row_topic(kind, row.concept)
+            if automations := self.subscribers(topic):
+                event = {
+                    "topic": topic,
+                    "kind": f"node.{kind}",
+                    "payload": _payload(kind, row, before),
+                    "actor": {"id": row.created_by},
+                    "timestamp": row.created_at,
+                }
+                for automation in automations:
+                    yield automation, event
+
+
+@functools.lru_cache(maxsize=2)
+def subscriptions(program: Program) -> Subscriptions:
+    return Subscriptions(program)
+
+
+def _own_name(automation: Automation) -> tuple[str, str]:
+    return automation.name.rpartition(".")[2], automation.name
+
+
+def _payload(kind: str, row: Row, before: Stored | None) -> Payload:
+    payload = {
+        **row.payload,
+        "id": row.id,
+        "nodeId": row.id,
+        "concept": row.concept,
+        "nodeType": row.type,
+        "actor": row.created_by,
+        "payload": row.payload,
+    }
+    if kind == "created":
+        payload["createdAt"] = row.created_at[:19] + "Z"
+        payload["firstVersion"] = before is None
+    elif kind == "updated" and before:
+        status = before.payload.get("status")
+        if status and isinstance(status, str):
+            payload["oldStatus"] = status
+    return payload

@@ -1,0 +1,59 @@
+"""Relationship fields hold canonical ids in storage, and short ones on the way out."""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+
+from memql.errors import Invalid
+from memql.language.concepts import Concept
+from memql.language.ids import strip_prefix
+from memql.language.values import Payload, Row, Value
+
+
+def link(concept: Concept, payload: Payload) -> Payload:
+    return _map_links(concept, payload, canonical_link)
+
+
+def canonical_link(target: str, value: str) -> str:
+    """A colon alone is no fault here: the target may be, or may have been, a mirror."""
+    if not value.strip() or value.startswith(f"{target}:"):
+        return value
+    if strip_prefix(value) != value:
+        raise Invalid("id_invalid", f"{value[:200]!r} is not an id of {target}")
+    return f"{target}:{value}"
+
+
+def for_client(concept: Concept, row: Row) -> Payload:
+    """A whole row as a reply shows it. Reads build the same form in SQL."""
+    payload = _map_links(concept, row.payload, lambda target, v: v.removeprefix(f"{target}:"))
+    if hidden := internal_fields(concept):
+        payload = {name: value for name, value in payload.items() if name not in hidden}
+    return {
+        "id": row.short_id,
+        "concept": row.concept,
+        "type": row.type,
+        "createdAt": row.created_at,
+        "createdBy": row.created_by,
+        "payload": payload,
+    }
+
+
+@lru_cache(maxsize=4096)
+def internal_fields(concept: Concept) -> tuple[str, ...]:
+    return tuple(name for name, field in concept.schema.fields.items() if field.internal)
+
+
+def _map_links(concept: Concept, payload: Payload, convert: Callable[[str, str], str]) -> Payload:
+    for relationship in concept.relationships:
+        if relationship.outgoing:
+            payload = _map_at(payload, relationship.keys, partial(convert, relationship.target))
+    return payload
+
+
+def _map_at(value: Value, keys: tuple[str, ...], convert: Callable[[str], str]) -> Value:
+    if not keys:
+        if isinstance(value, list):
+            return [convert(item) if isinstance(item, str) else item for item in value]
+        return convert(value) if isinstance(value, str) else value
+    if isinstance(value, dict) and keys[0] in value:
+        return {**value, keys[0]: _map_at(value[keys[0]], keys[1:], convert)}
+    return value

@@ -1,0 +1,39 @@
+-- Each row's newest version, every version, and the API keys that reach them.
+
+-- One partition per concept, so that a write pays for its own concept's indexes alone.
+CREATE TABLE memql.rows (
+    -- Rises by one with each commit that touches the row. A write lands only on the one it read.
+    revision    bigint NOT NULL,
+    version     bigint NOT NULL CHECK (version > 0),
+    created_at  timestamptz NOT NULL,
+    retired     boolean NOT NULL,
+    concept     text COLLATE "C" NOT NULL,
+    id          text COLLATE "C" NOT NULL CHECK (id <> ''),
+    created_by  text COLLATE "C" NOT NULL,
+    provenance  jsonb NOT NULL,
+    payload     jsonb NOT NULL,
+    -- What a mirror's version guard remembers about the origin.
+    stamp       jsonb,
+    PRIMARY KEY (id, concept)
+) PARTITION BY LIST (concept);
+
+CREATE TABLE memql.versions (
+    version     bigint NOT NULL,
+    created_at  timestamptz NOT NULL,
+    retired     boolean NOT NULL,
+    concept     text COLLATE "C" NOT NULL,
+    id          text COLLATE "C" NOT NULL,
+    created_by  text COLLATE "C" NOT NULL,
+    provenance  jsonb NOT NULL,
+    payload     jsonb NOT NULL,
+    PRIMARY KEY (concept, id, version)
+);
+
+CREATE TABLE memql.api_keys (
+    id          text PRIMARY KEY,
+    digest      bytea NOT NULL UNIQUE,
+    user_id     text NOT NULL,
+    role        text NOT NULL,
+    created_at  timestamptz NOT NULL DEFAULT now(),
+    revoked_at  timestamptz
+);

@@ -1,0 +1,137 @@
+"""Programs as PostgreSQL keeps them: immutable, content-addressed, and one in force at a time."""
+
+import asyncio
+import functools
+import hashlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Final, Self
+
+import msgspec
+
+from memql.errors import NotFound, Unavailable
+from memql.language.program import Program
+from memql.language.values import Payload, decode_json
+from memql.store.database import Database
+from memql.store.hints import Hints, notify
+from memql.store.relations import create_partitions
+from memql.store.sql import statements
+
+SQL = statements(__file__)
+TOPIC: Final = "program"
+POLL_SECONDS: Final = 2
+KEPT_PROGRAMS: Final = 8
+
+
+@dataclass(frozen=True)
+class ProgramSource:
+    domains: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """From each domain to its files' text. The core domains come with the engine instead."""
+    connectors: Mapping[str, Payload] = field(default_factory=dict)
+    """From each Connector's name to its spec, as JSON."""
+
+    @classmethod
+    def decode(cls, data: bytes) -> Self:
+        return cls(**decode_json(data))
+
+    def encode(self) -> bytes:
+        content = {"domains": self.domains, "connectors": self.connectors}
+        return msgspec.json.Encoder(order="sorted", decimal_format="number").encode(content)
+
+    @functools.cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.encode()).hexdigest()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Loaded:
+    source: ProgramSource
+    program: Program
+
+    @property
+    def digest(self) -> str:
+        return self.source.digest
+
+
+async def active_source(db: Database) -> ProgramSource | None:
+    data = await db.pool.fetchval(SQL["active_source"])
+    return None if data is None else ProgramSource.decode(data)
+
+
+async def activate(db: Database, source: ProgramSource, program: Program) -> None:
+    """Puts a program in force. No write made under the one before it commits after this."""
+    await create_partitions(db, program.concepts)
+    targets = [
+        {"concept": concept.id, "target": target}
+        for concept in program.concepts.values()
+        for target in concept.mirrored_to
+    ]
+    await db.pool.execute(SQL["store"], source.digest, source.encode())
+    async with db.transaction() as connection:
+        await connection.execute(SQL["lock"])
+        await connection.execute(SQL["activate"], source.digest, targets)
+        await notify(connection, TOPIC)
+
+
+class Programs:
+    """This replica's view of the stored programs."""
+
+    def __init__(
+        self, db: Database, hints: Hints, compile_source: Callable[[ProgramSource], Program]
+    ) -> None:
+        self._db = db
+        self._hints = hints
+        self._compile = compile_source
+        self._loaded: dict[str, Loaded] = {}
+        self._current: Loaded | None = None
+        self._refreshing = asyncio.Lock()
+        self._replaced = asyncio.Event()
+
+    @property
+    def is_loaded(self) -> bool:
+        return self._current is not None
+
+    @property
+    def current(self) -> Loaded:
+        if self._current is None:
+            raise Unavailable("program_not_loaded", "this engine has not loaded a program yet")
+        return self._current
+
+    async def after(self, seen: Loaded | None) -> Loaded:
+        """Waits until the current program is another than `seen`."""
+        while self._current is None or self._current is seen:
+            await self._replaced.wait()
+        return self._current
+
+    async def load(self, digest: str) -> Loaded:
+        """Any program that was ever in force, such as the one that a run started with."""
+        loaded = self._loaded.pop(digest, None)
+        if loaded is None:
+            data = await self._db.pool.fetchval(SQL["source"], digest)
+            if data is None:
+                raise NotFound("program_unknown", f"no program has the digest {digest}")
+            source = ProgramSource.decode(data)
+            loaded = Loaded(source, await asyncio.to_thread(self._compile, source))
+        self._loaded[digest] = loaded
+        if len(self._loaded) > KEPT_PROGRAMS:
+            del self._loaded[next(iter(self._loaded))]
+        return loaded
+
+    async def refresh(self) -> None:
+        """Swaps to the program in force. Raises, and keeps the old one, if this build refuses it."""
+        async with self._refreshing:
+            digest = await self._db.pool.fetchval(SQL["active_digest"])
+            if digest is None or (self._current and self._current.digest == digest):
+                return
+            loaded = await self.load(digest)
+            # This build's core domains may have concepts that the activating one's lacked.
+            await create_partitions(self._db, loaded.program.concepts)
+            self._current = loaded
+            self._replaced.set()
+            self._replaced = asyncio.Event()
+
+    async def follow(self) -> None:
+        with self._hints.watch(TOPIC) as signal:
+            while True:
+                await self.refresh()
+                await signal.wait(POLL_SECONDS)

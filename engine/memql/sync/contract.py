@@ -12,6 +12,7 @@ from datetime import datetime, timedelta
 from typing import Literal, TypeAlias
 
 from memql.language.concepts import Concept
+from memql.language.program import Program
 from memql.language.values import Payload, Value
 from memql.resources.connector import ConnectorSpec
 
@@ -176,9 +177,6 @@ class Webhook:
 class ConnectorType(abc.ABC):
     """Found by name in the entry point group `memql.connectors`."""
 
-    declares_its_name: bool = False
-    """Whether concepts may name this type as a connector before any Connector exists."""
-
     @abc.abstractmethod
     def domains(self, spec: ConnectorSpec, concepts: Mapping[str, Concept]) -> Sequence[Domain]:
         """`concepts` are those that name this connector."""
@@ -209,3 +207,7 @@ class ConnectorType(abc.ABC):
         concepts: Mapping[str, Concept],
     ) -> Connector:
         """Called on the event loop, and does no I/O."""
+
+
+def concepts_naming(connector: str, program: Program) -> dict[str, Concept]:
+    return {key: one for key, one in program.concepts.items() if connector in one.connectors}

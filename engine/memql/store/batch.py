@@ -195,7 +195,7 @@ class Batch:
                     "concept": concept.id,
                     "row_id": write.id,
                     "version": row.version,
-                    "action": outbox.action(row.payload),
+                    "action": "retire" if change.retired else outbox.action(row.payload),
                     "key": outbox.idempotency_key(concept.id, write.id, row.version, target),
                 }
             )
@@ -203,8 +203,8 @@ class Batch:
         for name, event in self._subscriptions.fired(write, row, slot.stored, change.retired):
             self._events.append({"n": n, "automation": name, "event": event, "cause": write.cause})
             self.topics.add(events.TOPIC)
-        if step := write.checkpoint:
-            self._steps.append({"n": n, "run": step.run, "key": step.key, "result": row.as_map()})
+        if write.checkpoint:
+            self._steps.append(write.checkpoint.step(n, row))
         slot.stored = Stored(row.version, created_at, change.retired, row.payload, change.stamp)
 
     def _restamp(self, write: Write, slot: _Slot, stored: Stored, stamp: Value) -> None:

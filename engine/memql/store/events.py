@@ -1,4 +1,4 @@
-"""Which automations a write concerns, and the events that it stores for them."""
+"""Which automations a write or a topic concerns, and the events that are stored for them."""
 
 import functools
 from collections import defaultdict
@@ -8,7 +8,8 @@ from typing import Final
 from memql.language.constructs import Automation, EventTrigger, WriteTrigger
 from memql.language.program import Program
 from memql.language.topics import row_topic, topic_matches
-from memql.language.values import Payload, Row
+from memql.language.values import Payload, Row, Value
+from memql.store.database import Connection
 from memql.store.writes import Stored, Write
 
 TOPIC: Final = "events"
@@ -42,15 +43,8 @@ class Subscriptions:
         else:
             kinds = ("created", "updated") if write.is_update else ("created",)
         for kind in kinds:
-            topic = row_topic(kind, row.concept)
-            if automations := self.subscribers(topic):
-                event = {
-                    "topic": topic,
-                    "kind": f"node.{kind}",
-                    "payload": _payload(kind, row, before),
-                    "actor": {"id": row.created_by},
-                    "timestamp": row.created_at,
-                }
+            if automations := self.subscribers(row_topic(kind, row.concept)):
+                event = row_event(kind, row, before)
                 for automation in automations:
                     yield automation, event
 
@@ -58,6 +52,36 @@ class Subscriptions:
 @functools.lru_cache(maxsize=2)
 def subscriptions(program: Program) -> Subscriptions:
     return Subscriptions(program)
+
+
+def event(kind: str, topic: str, payload: Payload, actor_id: str, timestamp: str) -> Payload:
+    """What an automation sees as `event`."""
+    return {
+        "topic": topic,
+        "kind": kind,
+        "payload": payload,
+        "actor": {"id": actor_id},
+        "timestamp": timestamp,
+    }
+
+
+def row_event(kind: str, row: Row, before: Stored | None = None) -> Payload:
+    topic, payload = row_topic(kind, row.concept), _payload(kind, row, before)
+    return event(f"node.{kind}", topic, payload, row.created_by, row.created_at)
+
+
+def addressed(program: Program, event: Payload, cause: Value = None) -> list[Payload]:
+    """A copy for each subscriber, as `memql.append_events(jsonb)` takes them.
+
+    Call that function in the statement or transaction that causes the event, and hint `TOPIC`
+    after the commit.
+    """
+    automations = subscriptions(program).subscribers(event["topic"])
+    return [{"automation": name, "event": event, "cause": cause} for name in automations]
+
+
+async def append(connection: Connection, events: list[Payload]) -> None:
+    await connection.execute("SELECT memql.append_events($1)", events)
 
 
 def _own_name(automation: Automation) -> tuple[str, str]:

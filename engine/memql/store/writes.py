@@ -35,12 +35,28 @@ class Change:
     """False moves only the stamp of a stored row: no version, no entry, no event."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Checkpoint:
-    """A journal step that commits with the write, or fails it if it is already there."""
+    """A journal step that commits with the write, or fails it if the run's term has ended."""
 
     run: UUID
+    term: int
     key: str
+    line: int
+    name: str
+    keeps_row: bool
+    """Whether the body reads the written row, so that a replay needs more than its id."""
+
+    def step(self, n: int, row: Row) -> Payload:
+        return {
+            "n": n,
+            "run": self.run,
+            "term": self.term,
+            "key": self.key,
+            "line": self.line,
+            "name": self.name,
+            "result": row if self.keeps_row else {"id": row.id},
+        }
 
 
 @dataclass(slots=True)

@@ -34,6 +34,9 @@ DECLARE
     beaten int[];
 BEGIN
     PERFORM memql.fence(program, lease, lease_epoch);
+    IF steps <> '[]' THEN
+        PERFORM memql.fence_runs(steps);
+    END IF;
     WITH incoming AS MATERIALIZED (
         SELECT * FROM jsonb_to_recordset(batch) AS v(
             n int, concept text COLLATE "C", id text COLLATE "C", revision bigint, version bigint,
@@ -78,9 +81,10 @@ BEGIN
         FROM lost, jsonb_to_recordset(events) AS e(n int, automation text, event jsonb, cause jsonb)
         WHERE n <> ALL (numbers)
     ), journaled AS (
-        INSERT INTO memql.steps (run, key, result)
-        SELECT run, key, result
-        FROM lost, jsonb_to_recordset(steps) AS s(n int, run uuid, key text, result jsonb)
+        INSERT INTO memql.steps (run, key, line, kind, name, status, result)
+        SELECT run, key, line, 'mutation', name, 'succeeded', result
+        FROM lost, jsonb_to_recordset(steps) AS s(
+            n int, run uuid, key text, line int, name text, result jsonb)
         WHERE n <> ALL (numbers)
     )
     SELECT numbers INTO beaten FROM lost;

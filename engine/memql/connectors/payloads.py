@@ -1,0 +1,99 @@
+"""Fits what another system gives to a concept's fields. What does not fit is left to validation."""
+
+import hashlib
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Final, TypeAlias
+
+from memql.language.concepts import Concept, Field, Type
+from memql.language.diagnostics import suggest
+from memql.language.instants import parse_instant
+from memql.language.values import Value, exact, format_instant, is_number, parse_json
+
+Fit: TypeAlias = Callable[[Value], Value]
+
+_EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
+_EPOCH_TEXT: Final = re.compile(r"[1-9][0-9]{8,18}(\.[0-9]{1,9})?")
+_FIRST_MILLISECOND: Final = 10**11
+"""As seconds, this is past the year 5000. As milliseconds, it is in 1973."""
+
+
+def fitter(fields: Mapping[str, Field], keep_others: bool = False) -> Fit:
+    """Drops nulls and undeclared keys, and writes times as RFC 3339, at every declared depth."""
+    fits = {name: _fit(field.type) for name, field in fields.items()}
+
+    def fit(value: Value) -> Value:
+        if not isinstance(value, dict):
+            return value
+        return {
+            key: inner(item) if (inner := fits.get(key)) else item
+            for key, item in value.items()
+            if item is not None and (keep_others or key in fits)
+        }
+
+    return fit
+
+
+def _fit(declared: Type) -> Fit | None:
+    if declared.name == "datetime":
+        return _instant
+    if declared.fields is not None:
+        return fitter(declared.fields, declared.open or bool(declared.variants))
+    element = declared.element and _fit(declared.element)
+    if not element:
+        return None
+
+    def each(value: Value) -> Value:
+        if isinstance(value, dict):
+            return {key: element(item) for key, item in value.items() if item is not None}
+        return [element(item) for item in value] if isinstance(value, list) else value
+
+    return each
+
+
+def _instant(value: Value) -> Value:
+    if parse_instant(value):
+        return value
+    try:
+        if isinstance(value, str) and not _EPOCH_TEXT.fullmatch(value):
+            written = datetime.fromisoformat(value)
+            return format_instant(written) if written.tzinfo else value
+        count = parse_json(value) if isinstance(value, str) else value
+        if not is_number(count):
+            return value
+        micros = exact(count) * (10**6 if abs(count) < _FIRST_MILLISECOND else 10**3)
+        return format_instant(_EPOCH + timedelta(microseconds=round(float(micros))))
+    except (ValueError, ArithmeticError):
+        return value
+
+
+def mapping_digest(concept: Concept, *settings: object) -> str:
+    """Changes with the settings that shape a record, and with the types that it is fitted to."""
+    shape = [(name, field.type, field.required) for name, field in concept.schema.fields.items()]
+    return hashlib.sha256(repr((shape, settings)).encode()).hexdigest()[:16]
+
+
+def unknown_fields(concept: Concept, names: Collection[str]) -> Iterator[str]:
+    """A problem for each name, or dotted path, that the concept does not declare."""
+    for name in names:
+        holder: Type | None = Type("object", fields=concept.schema.fields)
+        for key in name.split("."):
+            if holder is None or holder.fields is None:
+                break
+            if key not in holder.fields and not holder.open:
+                fix = suggest(key, holder.fields) or f"; use one of {', '.join(holder.fields)}"
+                yield f"{concept.id} has no field {name}{fix}"
+            holder = holder.fields[key].type if key in holder.fields else None
+
+
+def mirror_problems(
+    concept: Concept, mapped: Collection[str], version_field: str | None
+) -> Iterator[str]:
+    yield from unknown_fields(concept, mapped)
+    filled = {name.partition(".")[0] for name in mapped}
+    for name, field in concept.schema.fields.items():
+        if field.required and name not in filled:
+            yield f"{concept.id} requires the field {name}; map it under fields"
+    if version_field and version_field not in filled:
+        yield f"the versionField {version_field} of {concept.id} is not mapped; name a mapped field"

@@ -19,47 +19,81 @@ Work: TypeAlias = Callable[[Fence], Coroutine[Any, Any, None]]
 log = logging.getLogger(__name__)
 
 
+class Mirror:
+    """One lease as another system keeps it. This one is no system, so the row alone elects."""
+
+    def __init__(self, name: str, holder: str) -> None:
+        self.name = name
+        self.holder = holder
+
+    async def win(self, last_holder: str | None) -> bool:
+        """Asked only while the row is free. `last_holder` is who had the row."""
+        return True
+
+    async def keep(self) -> None:
+        """Runs while the row is ours."""
+
+    async def free(self) -> None:
+        """Called once the row is no longer ours."""
+
+    async def close(self) -> None:
+        """Releases its connections."""
+
+
 class Leases:
     def __init__(
-        self, db: Database, hints: Hints, holder: str, seconds: float = LEASE_SECONDS
+        self,
+        db: Database,
+        hints: Hints,
+        holder: str,
+        seconds: float = LEASE_SECONDS,
+        mirror: Callable[[str, str], Mirror] = Mirror,
     ) -> None:
         self.holder = holder
         """This process, and no other that has had its pod's name."""
         self._db = db
         self._hints = hints
         self._seconds = seconds
+        self._mirror = mirror
 
     async def hold(self, name: str, work: Work) -> None:
         """Runs `work` whenever this replica has the lease, and cancels it when the lease is lost.
 
         Returns when `work` does, and raises what it raises, having released the lease.
         """
-        with self._hints.watch(TOPIC) as released:
-            while True:
-                fence = await self._acquire(name)
-                if fence is None:
-                    await released.wait(self._seconds / 6)
-                elif await self._serve(fence, work):
-                    return
+        mirror = self._mirror(name, self.holder)
+        try:
+            with self._hints.watch(TOPIC) as released:
+                while True:
+                    fence = await self._acquire(name, mirror)
+                    if fence is None:
+                        await released.wait(self._seconds / 6)
+                    elif await self._serve(fence, work, mirror):
+                        return
+        finally:
+            await mirror.close()
 
-    async def _acquire(self, name: str) -> Fence | None:
+    async def _acquire(self, name: str, mirror: Mirror) -> Fence | None:
         # Looking first keeps a standby from queueing the holder's writes behind the lock.
-        if await self._db.pool.fetchval(SQL["is_held"], name):
+        last_holder, is_held = await self._db.pool.fetchrow(SQL["look"], name) or (None, False)
+        if is_held or not await mirror.win(last_holder):
             return None
         async with self._db.transaction() as connection:
             await connection.execute(SQL["lock"], name)
             epoch = await connection.fetchval(SQL["take"], name, self.holder, self._seconds)
         return None if epoch is None else Fence(name, epoch)
 
-    async def _serve(self, fence: Fence, work: Work) -> bool:
+    async def _serve(self, fence: Fence, work: Work, mirror: Mirror) -> bool:
         """Answers whether the work finished."""
         log.info("holding the lease %s (epoch %d)", fence.lease, fence.epoch)
         finished = False
         try:
             async with asyncio.TaskGroup() as tasks:
                 renewing = tasks.create_task(self._renew(fence))
+                keeping = tasks.create_task(mirror.keep())
                 await work(fence)
                 renewing.cancel()
+                keeping.cancel()
                 finished = True
         except ExceptionGroup as failures:
             _, others = failures.split(LeaseLost)
@@ -68,10 +102,11 @@ class Leases:
             log.warning("lost the lease %s", fence.lease)
         finally:
             await self._release(fence)
+            await mirror.free()
         return finished
 
     async def _renew(self, fence: Fence) -> None:
-        """Gives up once a whole period has passed unconfirmed, since another may hold it by then."""
+        """Gives up after a whole period unconfirmed, since another may hold the lease by then."""
         loop = asyncio.get_running_loop()
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(self._seconds) as deadline:

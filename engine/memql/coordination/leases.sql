@@ -1,5 +1,5 @@
--- name: is_held
-SELECT EXISTS (SELECT FROM memql.leases WHERE name = $1 AND expires_at > clock_timestamp());
+-- name: look
+SELECT holder, expires_at > clock_timestamp() AS is_held FROM memql.leases WHERE name = $1;
 
 -- name: lock
 -- Waits for every transaction that the last holder has fenced.

@@ -1,13 +1,18 @@
 """What the models of every custom resource share."""
 
-from typing import Annotated, Final
+import difflib
+from dataclasses import dataclass
+from typing import Annotated, Any, Final
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
+from pydantic_core import PydanticCustomError
 
 GROUP: Final = "memql.io"
 VERSION: Final = "v1alpha1"
 API_VERSION: Final = f"{GROUP}/{VERSION}"
+LONGEST_NAME: Final = 63
+"""A resource's name must fit in a label."""
 
 ObjectName = Annotated[
     str, Field(pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$", min_length=1, max_length=253)
@@ -25,3 +30,48 @@ class Model(BaseModel):
         serialize_by_alias=True,
         use_attribute_docstrings=True,
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _suggest_a_known_field(cls, data: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in data if isinstance(data, dict) else ():
+            if key not in known:
+                close = difflib.get_close_matches(str(key), known, n=1)
+                fix = f"did you mean {close[0]}?" if close else f"use one of {', '.join(known)}"
+                raise PydanticCustomError(
+                    "field_unknown", "unknown field; {fix}", {"fix": fix, "key": key}
+                )
+        return data
+
+
+class Status(BaseModel):
+    """Like `Model`, for what the operator writes: built by field name, and read leniently."""
+
+    model_config = ConfigDict(**Model.model_config | {"extra": "ignore", "validate_by_name": True})
+
+
+@dataclass(frozen=True, slots=True)
+class FieldProblem:
+    path: tuple[str | int, ...]
+    cause: str
+
+    def __str__(self) -> str:
+        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path)
+        return f"{''.join(steps).removeprefix('.')}: {self.cause}"
+
+
+def field_problems(error: ValidationError, *within: str) -> list[FieldProblem]:
+    """Says what is wrong without repeating the value, which may be a secret."""
+    problems = []
+    for item in error.errors():
+        path, cause = (*within, *item["loc"]), item["msg"].removeprefix("Value error, ")
+        match item["type"]:
+            case "field_unknown":
+                path = (*path, item["ctx"]["key"])
+            case "missing":
+                cause = "this field is required; add it"
+            case "model_type":
+                cause = "expected a block of fields"
+        problems.append(FieldProblem(path, cause))
+    return problems

@@ -1,0 +1,62 @@
+PYTHON ?= python3
+BIN := .venv/bin
+GENERATED := crds charts/memql/definitions
+
+.PHONY: help demo test bench lint generate verify constraints cluster cluster-down e2e
+
+help: ## List the targets
+	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "%-14s%s\n", $$1, $$2}'
+
+demo: .venv/.engine ## Run the shop example from end to end, on the embedded database
+	@$(BIN)/python examples/shop/demo.py
+
+test: .venv/.dev ## Run the tests that need only the embedded database
+	$(BIN)/pytest --numprocesses auto tests/unit
+
+bench: .venv/.bench ## Measure against the peers, into build/bench.json
+	$(BIN)/python -m benchmarks
+
+lint: .venv/.dev ## Check style, types and layers
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+generate: .venv/.engine ## Write the CRDs from the models
+	for directory in $(GENERATED); do $(BIN)/python -m memql.resources.crds $$directory || exit; done
+
+verify: .venv/.engine ## Fail if a generated file is out of date
+	rm -rf build/crds
+	$(BIN)/python -m memql.resources.crds build/crds
+	@for directory in $(GENERATED); do \
+	  diff -ru $$directory build/crds || { echo "$$directory is stale: run make generate"; exit 1; }; \
+	done
+
+constraints: ## Pin the newest version of every dependency
+	$(PYTHON) -m venv --clear build/newest
+	build/newest/bin/pip install --quiet '.[dev,bench]' hatchling
+	{ head -n 1 constraints.txt; build/newest/bin/pip freeze --exclude memql; } >build/constraints.txt
+	mv build/constraints.txt constraints.txt
+
+cluster: .venv/.engine ## Leave the shop example running on a local cluster
+	hack/cluster up
+	hack/cluster image
+	PATH="$(CURDIR)/$(BIN):$$PATH" hack/deploy-example
+
+cluster-down: ## Delete the local cluster
+	hack/cluster down
+
+e2e: .venv/.dev ## Run the tests that need a cluster or other servers
+	$(BIN)/pytest tests/e2e
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "MemQL needs Python 3.11 or later: set PYTHON")'
+	$(PYTHON) -m venv .venv
+
+# Each stamp stands for one set of dependencies, so that the demo does not wait for the test tools.
+.venv/.dev: EXTRAS := [dev]
+.venv/.bench: EXTRAS := [bench]
+.venv/.engine .venv/.dev .venv/.bench: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing MemQL$(EXTRAS) into .venv"
+	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.$(EXTRAS)'
+	@touch $@ .venv/.engine

@@ -1,0 +1,40 @@
+{{- if and .Values.networkPolicy.enabled (not .Values.database.secretName) }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: {{ include "memql.database" . }}
+  labels: {{- include "memql.labels" . | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "memql.selector" . | nindent 6 }}
+      memql.io/role: database
+  ingress:
+    - ports: [{port: postgresql}]
+      from:
+        - podSelector:
+            matchLabels:
+              {{- include "memql.selector" . | nindent 14 }}
+              memql.io/role: operator
+        - podSelector:
+            matchLabels:
+              {{- include "memql.selector" . | nindent 14 }}
+              app.kubernetes.io/component: engine
+{{- end }}
+{{- if and .Values.networkPolicy.enabled .Values.networkPolicy.enginesFrom }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: {{ .Release.Name }}-engines
+  labels: {{- include "memql.labels" . | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "memql.selector" . | nindent 6 }}
+      app.kubernetes.io/component: engine
+  ingress:
+    - ports: [{port: http}]
+      from: {{ toJson .Values.networkPolicy.enginesFrom }}
+{{- end }}

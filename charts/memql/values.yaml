@@ -1,0 +1,85 @@
+# docs/install.md describes each value.
+
+image:
+  repository: localhost/memql
+  tag: dev
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+crds:
+  # Turn this off for every release in a cluster but the first.
+  install: true
+
+database:
+  # A Secret with the key `uri`, as CloudNativePG writes it. Without one, `bundled` is used.
+  secretName: ""
+  # A Secret with the key `ca.crt`. With one, the server's certificate and name are verified.
+  caSecretName: ""
+  # One PostgreSQL instance, with no replica and no backup.
+  bundled:
+    size: 10Gi
+    storageClassName: ""
+    parameters:
+      max_connections: 200
+      shared_buffers: 256MB
+    resources:
+      requests: {cpu: 100m, memory: 512Mi}
+    nodeSelector: {}
+    tolerations: []
+    affinity: {}
+
+operator:
+  replicas: 1
+  resources:
+    requests: {cpu: 50m, memory: 160Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+# Each role (bff, agent, planner, drain, ...) takes these keys, and gets the rest from `default`.
+roles:
+  default:
+    replicas: 1
+    resources:
+      requests: {cpu: 50m, memory: 128Mi}
+      limits: {memory: 1Gi}
+    nodeSelector: {}
+    tolerations: []
+    affinity: {}
+
+# Settings for every engine, such as MEMQL_SYNC_OUTBOX_MAX_ATTEMPTS.
+env: {}
+# Secrets whose keys are further settings.
+envSecrets: []
+
+# How long a webhook key is still accepted after it leaves its Connector's Secret.
+webhookKeyGraceSeconds: 60
+
+ingress:
+  enabled: false
+  className: ""
+  host: ""
+  tlsSecretName: ""
+  annotations: {}
+  # Keep only /inbound to take webhooks without exposing the API.
+  paths: [/v1, /inbound]
+
+networkPolicy:
+  # Only the operator and the engines may reach the bundled database.
+  enabled: true
+  # If given, only these peers may reach the engines.
+  enginesFrom: []
+
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 10001
+  runAsGroup: 10001
+  fsGroup: 10001
+  fsGroupChangePolicy: OnRootMismatch
+  seccompProfile: {type: RuntimeDefault}
+
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}

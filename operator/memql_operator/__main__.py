@@ -1,0 +1,100 @@
+"""Runs the operator: `python -m memql_operator`."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import secrets
+import signal
+import socket
+from collections.abc import AsyncIterator
+from typing import Final
+
+import uvloop
+from aiohttp import web
+
+from memql.coordination.kubernetes import KubernetesLeases, in_cluster_client
+from memql.coordination.release import Release
+from memql.coordination.services import supervise
+from memql_operator import handlers
+from memql_operator.installation import Installation
+from memql_operator.kube import Kind, Kube
+from memql_operator.leadership import leading
+from memql_operator.reconciler import Reconciler, create_secrets
+
+HEALTH_PORT: Final = 8080
+
+
+async def operate(installation: Installation) -> None:
+    """Returns at SIGTERM or SIGINT."""
+    identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+    async with in_cluster_client() as client:
+        kube = Kube(client, installation.namespace)
+
+        async def lead() -> None:
+            _cancel_on_signals(running)  # Kopf takes the signals over for the length of a term
+            release = await _release(kube, installation)
+            leases = KubernetesLeases(client, release)
+            reconciler = Reconciler(kube, installation, release)
+            async with leading(leases, identity), asyncio.TaskGroup() as tasks:
+                await reconciler.namespace.snapshot()  # Kopf would not notice CRDs that come later
+                reconciling = tasks.create_task(supervise("reconcile", reconciler.run))
+                await handlers.watch(installation, reconciler.namespace)
+                reconciling.cancel()
+
+        async def run() -> None:
+            # Before the pod is ready, so that the owner's key is there when `helm --wait` ends.
+            await supervise("secrets", lambda: create_secrets(kube, installation, existing=()))
+            async with _answering_probes():
+                await supervise("operator", lead)
+
+        running = asyncio.create_task(run())
+        _cancel_on_signals(running)
+        with contextlib.suppress(asyncio.CancelledError):
+            await running
+
+
+async def _release(kube: Kube, installation: Installation) -> Release:
+    account = await kube.get(Kind.SERVICE_ACCOUNT, installation.engine_account)
+    owner = {
+        "apiVersion": "v1",
+        "kind": "ServiceAccount",
+        **{key: account["metadata"][key] for key in ("name", "uid")},
+    }
+    return Release(
+        name=installation.release,
+        namespace=installation.namespace,
+        labels=installation.labels,
+        owner=owner,
+    )
+
+
+def _cancel_on_signals(task: "asyncio.Task[None]") -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+
+
+@contextlib.asynccontextmanager
+async def _answering_probes() -> AsyncIterator[None]:
+    async def healthy(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    app = web.Application()
+    app.router.add_get("/healthz", healthy)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, port=HEALTH_PORT).start()
+        yield
+    finally:
+        await runner.cleanup()
+
+
+def main() -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s %(message)s")
+    logging.getLogger("kopf").setLevel(logging.WARNING)  # it announces every event that it handles
+    uvloop.run(operate(Installation.model_validate_json(os.environ["OPERATOR_INSTALLATION"])))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,66 @@
+"""Renders a Connector's status."""
+
+from collections.abc import Sequence
+from typing import Final
+
+from memql.language.diagnostics import Refusal
+from memql.resources.connector import ConnectorStatus
+from memql.store.programs import ProgramSource
+from memql_operator.conditions import Finding, Reason, conditions
+from memql_operator.credentials import Credentials
+from memql_operator.fleet import Fleet
+from memql_operator.kube import Object, name_of
+from memql_operator.workloads import BFF, DRAIN
+
+PAUSED: Final = Finding(Reason.PAUSED, "spec.paused is set; writes and webhooks wait")
+
+
+def connector_status(
+    connector: Object,
+    refusals: Sequence[Refusal],
+    credentials: Credentials | None,
+    source: ProgramSource,
+    fleet: Fleet,
+    now: str,
+) -> ConnectorStatus:
+    """There are no `credentials` where no spec of this Connector was ever usable."""
+    name = name_of(connector)
+    paused = PAUSED if connector["spec"].get("paused") else None
+    refused = Finding(Reason.REFUSED, "; ".join(refusal.message for refusal in refusals))
+    if credentials is None:
+        ready = bound = refused
+    else:
+        unbound = credentials.lack or _bind_failure(name, fleet)
+        bound = unbound or Finding(Reason.CREDENTIALS_FOUND, "it has the credentials that it needs")
+        ready = (
+            (refused if refusals else None)
+            or unbound
+            or _delay(name, credentials, source, fleet)
+            or Finding(Reason.SERVING, "paused" if paused else "syncing")
+        )
+    flags = {"Paused": paused, "Degraded": fleet.trouble(DRAIN, name)}
+    return ConnectorStatus(
+        observed_generation=connector["metadata"]["generation"],
+        conditions=conditions(connector, now, {"Ready": ready, "Bound": bound}, flags),
+    )
+
+
+def _bind_failure(name: str, fleet: Fleet) -> Finding | None:
+    if not fleet.has_current_secrets(DRAIN, name):  # an old pod's complaint may be out of date
+        return None
+    causes = (replica.unbound for replica in fleet.at_work(DRAIN, name))
+    return next((Finding(Reason.BIND_FAILED, cause) for cause in causes if cause), None)
+
+
+def _delay(
+    name: str, credentials: Credentials, source: ProgramSource, fleet: Fleet
+) -> Finding | None:
+    if absence := fleet.absence(DRAIN, name) or fleet.absence(BFF):
+        return absence
+    if not fleet.has_current_secrets(DRAIN, name):
+        return Finding(Reason.PROGRESSING, "waiting for a drain pod with the current Secret")
+    if not fleet.serves(lambda served: served.connectors.get(name), source):
+        return Finding(Reason.PROGRESSING, "waiting for the engines to load it")
+    if not fleet.verifies(name, credentials.webhook_keys):
+        return Finding(Reason.PROGRESSING, "waiting for bff to get its webhook keys")
+    return None

@@ -1,0 +1,45 @@
+"""Kopf's part: it watches, and each event marks its kind as changed.
+
+Only `on.event` handlers are used. Any other kind would add a finalizer, which outlives an
+uninstall, or copy each spec into an annotation, which a large Bundle overflows.
+"""
+
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+import kopf
+
+from memql_operator.installation import Installation
+from memql_operator.kube import Kind
+from memql_operator.snapshot import WATCHED, Namespace, selectors
+
+
+async def watch(installation: Installation, namespace: Namespace) -> None:
+    """Returns when the process is told to stop."""
+    registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
+    settings.scanning.disabled = True  # a namespaced Role may not watch namespaces or CRDs
+    settings.posting.enabled = False
+    settings.process.ultimate_exiting_timeout = None
+    settings.watching.connect_timeout = 10
+    settings.watching.reconnect_backoff = 1
+    settings.watching.server_timeout = 600
+    settings.queueing.exit_timeout = 0
+    kopf.on.login(registry=registry)(kopf.login_with_service_account)
+    for kind in WATCHED:
+        resource = (kind.api_version, kind.plural)
+        kopf.on.event(*resource, registry=registry)(_marker(namespace, kind))
+        chosen = selectors(installation, kind)
+        if labels := chosen.get("labelSelector"):
+            settings.watching.label_selectors[resource] = labels
+        if fields := chosen.get("fieldSelector"):
+            settings.watching.field_selectors[resource] = fields
+    await kopf.operator(
+        registry=registry, settings=settings, namespaces=[installation.namespace], standalone=True
+    )
+
+
+def _marker(namespace: Namespace, kind: Kind) -> Callable[..., Coroutine[Any, Any, None]]:
+    async def mark(**_: Any) -> None:
+        namespace.changed(kind)
+
+    return mark

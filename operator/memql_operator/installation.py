@@ -1,0 +1,67 @@
+"""What the chart tells the operator about its release."""
+
+from typing import Any, Final, Literal
+
+from pydantic import Field
+
+from memql.resources.base import Model
+
+ROLE_LABEL: Final = "memql.io/role"
+CONNECTOR_LABEL: Final = "memql.io/connector"
+
+
+class Role(Model):
+    replicas: int = 1
+    resources: dict[str, Any] = Field(default_factory=dict)
+    node_selector: dict[str, str] = Field(default_factory=dict)
+    tolerations: list[dict[str, Any]] = Field(default_factory=list)
+    affinity: dict[str, Any] = Field(default_factory=dict)
+
+
+class Installation(Model):
+    release: str
+    namespace: str
+    image: str
+    pull_policy: Literal["Always", "IfNotPresent", "Never"]
+    pull_secrets: list[dict[str, str]]
+    database_secret: str
+    bundled_database: bool
+    ca_secret: str
+    env: dict[str, str]
+    env_secrets: list[str]
+    roles: dict[str, Role]
+    webhook_key_grace_seconds: int
+    pod_security_context: dict[str, Any]
+    security_context: dict[str, Any]
+
+    @property
+    def owner_secret(self) -> str:
+        return f"{self.release}-owner"
+
+    @property
+    def webhook_secret(self) -> str:
+        return f"{self.release}-webhook-keys"
+
+    @property
+    def engine_account(self) -> str:
+        return f"{self.release}-engine"
+
+    @property
+    def own_secrets(self) -> set[str]:
+        """No resource may name these: whoever can write a Connector could send them anywhere."""
+        generated = (self.owner_secret, self.webhook_secret, self.database_secret)
+        pulling = (secret["name"] for secret in self.pull_secrets)
+        return {*generated, *pulling, self.ca_secret, *self.env_secrets}
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {"app.kubernetes.io/name": "memql", "app.kubernetes.io/instance": self.release}
+
+    @property
+    def engine_labels(self) -> dict[str, str]:
+        return {**self.labels, "app.kubernetes.io/component": "engine"}
+
+    def role(self, name: str) -> Role:
+        own = self.roles.get(name, Role())
+        given = {field: getattr(own, field) for field in own.model_fields_set}
+        return self.roles.get("default", Role()).model_copy(update=given)

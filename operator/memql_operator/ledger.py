@@ -1,0 +1,123 @@
+"""The operator's side of the database: the program in force, heartbeats, and sync health."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable, Iterable
+from typing import Final
+
+from asyncpg import PostgresError
+
+from memql.coordination.services import supervise
+from memql.errors import MemqlError, Unavailable
+from memql.resources.connector import DomainStatus
+from memql.runtime.admission import Admission
+from memql.store import programs, replicas
+from memql.store.database import Database, explain
+from memql.store.hints import Hints
+from memql.store.migrate import migrate
+from memql.store.programs import ProgramSource
+from memql.sync import health, jobs
+from memql_operator.proposals import Proposal, judge
+
+READ_SECONDS: Final = 10
+WRITE_SECONDS: Final = 120
+HEALTH_SECONDS: Final = 4
+"""Health moves with every write, and each reading that differs is a write to the API server."""
+
+
+class Ledger:
+    """Each method raises `Unavailable` when the database lets it down."""
+
+    def __init__(self, on_heartbeat: Callable[[], None]) -> None:
+        self.sources: dict[str, ProgramSource] = {}
+        """The programs that engines may be serving, by digest."""
+        self._on_heartbeat = on_heartbeat
+        self._url = ""
+        self._db: Database | None = None
+        self._listening: asyncio.Future[object] | None = None
+        self._judged: tuple[Proposal, Admission] | None = None
+        self._health: dict[str, list[DomainStatus]] = {}
+        self._health_due = 0.0
+
+    async def use(self, url: str) -> None:
+        if url != self._url:
+            await self.close()
+            self._url = url
+
+    async def close(self) -> None:
+        if self._listening:
+            self._listening.cancel()
+        if self._db:
+            await self._db.close()
+        self._db = self._listening = None
+
+    async def admit(self, proposal: Proposal) -> Admission:
+        """Puts in force as much of the proposal as is accepted."""
+        async with self._connected(READ_SECONDS) as db:
+            digest = await db.pool.fetchval(programs.SQL["active_digest"])
+            if self._judged and (self._judged[0], self._judged[1].source.digest) == (
+                proposal,
+                digest,
+            ):
+                return self._judged[1]
+            accepted = await programs.active_source(db) or ProgramSource()
+        admission = await asyncio.to_thread(judge, proposal, accepted)
+        if admission.source.digest != digest:
+            async with self._connected(WRITE_SECONDS) as db:
+                await programs.activate(db, admission.source, admission.program)
+        self._judged = proposal, admission
+        self.sources |= {source.digest: source for source in (accepted, admission.source)}
+        return admission
+
+    async def heartbeats(self) -> list[replicas.Replica]:
+        async with self._connected(READ_SECONDS) as db:
+            return await replicas.live(db)
+
+    def forget_programs(self, but: Iterable[str | None]) -> None:
+        self.sources = {digest: self.sources[digest] for digest in self.sources.keys() & set(but)}
+
+    async def health(self) -> dict[str, list[DomainStatus]]:
+        """By connector."""
+        if time.monotonic() >= self._health_due:
+            async with self._connected(READ_SECONDS) as db:
+                domains = await health.read(db)
+            self._health, self._health_due = {}, time.monotonic() + HEALTH_SECONDS
+            for domain in domains:
+                status = DomainStatus.model_validate(domain.as_json())
+                self._health.setdefault(domain.connector, []).append(status)
+        return self._health
+
+    async def request(self, connector: str, job: jobs.Kind, key: str) -> None:
+        async with self._connected(READ_SECONDS) as db:
+            await jobs.request(db, connector, job, key=key)
+
+    @contextlib.asynccontextmanager
+    async def _connected(self, seconds: float) -> AsyncIterator[Database]:
+        try:
+            db = self._db or await self._connect()
+            async with asyncio.timeout(seconds):
+                yield db
+        except Exception as failure:
+            error = explain(failure)
+            if not isinstance(error, MemqlError | PostgresError):
+                raise
+            await self.close()
+            if isinstance(error, MemqlError):
+                raise Unavailable(error.code, error.message) from None
+            message = f"the database refuses us ({error}); its user must own the database"
+            raise Unavailable("database_unavailable", message) from None
+
+    async def _connect(self) -> Database:
+        db = self._db = await Database.connect(self._url, size=2)
+        async with asyncio.timeout(WRITE_SECONDS):
+            await migrate(db)
+        hints = Hints(db)
+        self._listening = asyncio.gather(supervise("hints", hints.run), self._relay(hints))
+        return db
+
+    async def _relay(self, hints: Hints) -> None:
+        with hints.watch(replicas.TOPIC) as news:
+            while True:
+                await news.wait(replicas.LIVE_SECONDS)
+                self._on_heartbeat()

@@ -1,0 +1,186 @@
+"""One loop brings the whole installation in line, since its Bundles make up one program."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Collection, Mapping
+from datetime import UTC, datetime
+from typing import Final, get_args
+
+from memql.coordination.release import Release
+from memql.errors import MemqlError, Unavailable
+from memql.resources.base import GROUP
+from memql.resources.bundle import BundleStatus
+from memql.resources.connector import ConnectorSpec, ConnectorStatus
+from memql.resources.refusals import Refused
+from memql.runtime.admission import Admission
+from memql.sync import jobs
+from memql_operator import secrets
+from memql_operator.bundle_status import bundle_status
+from memql_operator.conditions import Finding, Reason
+from memql_operator.connector_status import connector_status
+from memql_operator.credentials import Credentials, credentials
+from memql_operator.deployer import Deployer
+from memql_operator.fleet import Fleet
+from memql_operator.installation import Installation
+from memql_operator.kube import Kind, Kube, Object, Outdated, annotations_of, name_of
+from memql_operator.ledger import Ledger
+from memql_operator.proposals import propose
+from memql_operator.snapshot import WATCHED, Namespace, Snapshot
+from memql_operator.status_writer import Report, held_up, write_statuses
+from memql_operator.webhook_keys import WebhookKeys
+from memql_operator.workloads import BFF, Renderer, placed_roles
+
+IDLE_SECONDS: Final = 5
+BUSY_SECONDS: Final = 1
+RELIST_SECONDS: Final = 60
+"""Bounds the harm of an event that a watch missed."""
+SETTLE_SECONDS: Final = 0.05
+"""Lets the resources of one `kubectl apply` arrive together."""
+
+
+async def create_secrets(kube: Kube, installation: Installation, existing: Collection[str]) -> None:
+    for secret in secrets.generated(installation):
+        if name_of(secret) not in existing:
+            with contextlib.suppress(Outdated):
+                await kube.create(Kind.SECRET, secret)
+
+
+class Reconciler:
+    def __init__(self, kube: Kube, installation: Installation, release: Release) -> None:
+        self.namespace = Namespace(kube, installation)
+        self._kube = kube
+        self._installation = installation
+        self._release = release
+        self._ledger = Ledger(on_heartbeat=self.namespace.changed)
+        self._deployer = Deployer(kube)
+        self._webhook_keys = WebhookKeys(kube, installation)
+        self._pause = BUSY_SECONDS
+
+    async def run(self) -> None:
+        relist_at = 0.0
+        try:
+            while True:
+                if time.monotonic() >= relist_at:
+                    self.namespace.changed(*WATCHED)
+                    relist_at = time.monotonic() + RELIST_SECONDS
+                try:
+                    await self._reconcile(await self.namespace.snapshot())
+                except Outdated:
+                    relist_at = min(relist_at, time.monotonic() + BUSY_SECONDS)
+                await self.namespace.changes.wait(self._pause)
+                await asyncio.sleep(SETTLE_SECONDS)
+        finally:
+            await self._ledger.close()
+
+    async def _reconcile(self, snapshot: Snapshot) -> None:
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        self._pause = BUSY_SECONDS
+        await create_secrets(self._kube, self._installation, snapshot.secrets)
+        try:
+            await self._ledger.use(self._database_url(snapshot))
+            reports = await self._serve(snapshot, now)
+        except Refused as error:
+            message = f"this build refuses the accepted program: {error.message}"
+            cause = Finding(Reason.ENGINE_REFUSED, f"{message}; fix that, or roll back the image")
+            reports = _held_up(snapshot, cause, now)
+        except Unavailable as error:
+            if not error.code.startswith("database"):
+                raise
+            secret = self._installation.database_secret
+            message = f"{error.message} (the key uri of the Secret {secret})"
+            reports = _held_up(snapshot, Finding(Reason.DATABASE_UNAVAILABLE, message), now)
+        if written := await write_statuses(self._kube, reports, now):
+            self.namespace.changed(*written)
+
+    def _database_url(self, snapshot: Snapshot) -> str:
+        if url := (snapshot.secret(self._installation.database_secret) or {}).get("uri"):
+            return url.strip()
+        raise Unavailable("database_url_missing", "there is no database URL; create it")
+
+    async def _serve(self, snapshot: Snapshot, now: str) -> list[Report]:
+        proposal = propose(snapshot)
+        admission = await self._ledger.admit(proposal)
+        declared = self._credentials(snapshot, admission)
+        keys = {name: found.webhook_keys for name, found in declared.items()}
+        if await self._webhook_keys.publish(snapshot, keys):
+            self.namespace.changed(Kind.SECRET)
+        wanted = await self._deploy(snapshot, admission, declared)
+        fleet = await self._observe(snapshot, admission, wanted)
+        if not await self._webhook_keys.nudge(snapshot, fleet.at_work(BFF)):
+            self._pause = IDLE_SECONDS
+
+        reports: list[Report] = [
+            (Kind.BUNDLE, bundle, bundle_status(bundle, proposal, admission, fleet, now))
+            for bundle in snapshot.bundles.values()
+        ]
+        health = await self._ledger.health()
+        refusals = admission.connector_refusals | proposal.connector_refusals
+        for name, connector in snapshot.connectors.items():
+            status = connector_status(
+                connector, refusals.get(name, ()), declared.get(name), admission.source, fleet, now
+            )
+            handled = await self._pass_on_requests(connector) if name in declared else {}
+            more = {"domains": health.get(name, []), "last_handled": handled}
+            reports.append((Kind.CONNECTOR, connector, status.model_copy(update=more)))
+        return reports
+
+    def _credentials(self, snapshot: Snapshot, admission: Admission) -> dict[str, Credentials]:
+        """Of each Connector that exists and has a usable spec in the program."""
+        found = {}
+        for name in sorted(snapshot.connectors.keys() & admission.source.connectors.keys()):
+            with contextlib.suppress(MemqlError, ValueError):  # accepted by another build
+                spec = ConnectorSpec.model_validate(admission.source.connectors[name])
+                found[name] = credentials(self._installation, snapshot, spec)
+        return found
+
+    async def _deploy(
+        self, snapshot: Snapshot, admission: Admission, declared: Mapping[str, Credentials]
+    ) -> dict[str, Object]:
+        renderer = Renderer(self._installation, self._release, snapshot.secrets)
+        engines = [
+            renderer.engine(role) for role in sorted({BFF, *placed_roles(admission.program)})
+        ]
+        drains = [renderer.drain(name, found.secret) for name, found in declared.items()]
+        wanted = {name_of(deployment): deployment for deployment in (*engines, *drains)}
+        await self._deployer.apply(wanted, snapshot.deployments)
+        await self._deployer.prune(wanted, snapshot.deployments)
+        return wanted
+
+    async def _observe(
+        self, snapshot: Snapshot, admission: Admission, wanted: Mapping[str, Object]
+    ) -> Fleet:
+        # A heartbeat outlasts a pod that was killed.
+        replicas = [r for r in await self._ledger.heartbeats() if r.pod in snapshot.pods]
+        self._ledger.forget_programs(but=(admission.source.digest, *(r.program for r in replicas)))
+        return Fleet(
+            self._installation,
+            snapshot,
+            wanted,
+            self._deployer.rejected,
+            replicas,
+            self._ledger.sources,
+            self._webhook_keys.keyrings,
+        )
+
+    async def _pass_on_requests(self, connector: Object) -> dict[str, str]:
+        """A new value of `memql.io/backfill` or `memql.io/reconcile` asks for that job, once."""
+        handled = dict(connector["status"].get("lastHandled", {}))
+        for job in get_args(jobs.Kind):
+            value = annotations_of(connector).get(f"{GROUP}/{job}")
+            if value is not None and value != handled.get(job):
+                await self._ledger.request(name_of(connector), job, value)
+                handled[job] = value
+        return handled
+
+
+def _held_up(snapshot: Snapshot, cause: Finding, now: str) -> list[Report]:
+    kinds = (
+        (Kind.BUNDLE, BundleStatus, snapshot.bundles),
+        (Kind.CONNECTOR, ConnectorStatus, snapshot.connectors),
+    )
+    return [
+        (kind, body, held_up(body, model, cause, now))
+        for kind, model, bodies in kinds
+        for body in bodies.values()
+    ]

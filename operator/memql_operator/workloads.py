@@ -1,0 +1,173 @@
+"""Renders the engines' Deployments."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Final
+
+from memql.coordination.release import Release
+from memql.language.constructs import ScheduleTrigger
+from memql.language.program import Program
+from memql_operator.installation import CONNECTOR_LABEL, ROLE_LABEL, Installation
+from memql_operator.kube import Object
+from memql_operator.secrets import KEYS_FILE, fingerprint
+
+BFF: Final = "bff"
+DRAIN: Final = "drain"
+SECRETS_ANNOTATION: Final = "memql.io/secrets"
+PORT: Final = 8080
+UNROUTE_SECONDS: Final = 3
+"""How long a stopping bff goes on serving, while Services learn that it is going."""
+STOP_SECONDS: Final = 45
+
+
+def placed_roles(program: Program, domain: str | None = None) -> set[str]:
+    """The roles that schedules are placed on: of one domain, or of all."""
+    return {
+        automation.trigger.node
+        for automation in program.automations.values()
+        if isinstance(automation.trigger, ScheduleTrigger)
+        and automation.trigger.node
+        and not automation.disabled
+        and domain in (None, automation.domain)
+    }
+
+
+def deployment_name(installation: Installation, role: str, connector: str | None = None) -> str:
+    return "-".join(filter(None, (installation.release, role, connector)))
+
+
+@dataclass
+class _Wiring:
+    """What one kind of engine is given."""
+
+    args: list[str]
+    labels: dict[str, str]
+    env: list[Object] = field(default_factory=list)
+    volumes: dict[str, Object] = field(default_factory=dict)
+    """By their directory under /etc/memql."""
+    restart_on: list[str] = field(default_factory=list)
+    """The Secrets whose change replaces the pods."""
+
+    def from_secret(self, variable: str, secret: str, key: str) -> None:
+        source = {"secretKeyRef": {"name": secret, "key": key}}
+        self.env.append({"name": variable, "valueFrom": source})
+        self.restart_on.append(secret)
+
+    def mount(self, directory: str, secret: str, *keys: str) -> None:
+        items = {"items": [{"key": key, "path": key} for key in keys]} if keys else {}
+        self.volumes[directory] = {"secretName": secret, "optional": True, **items}
+
+
+@dataclass(frozen=True)
+class Renderer:
+    installation: Installation
+    release: Release
+    secrets: Mapping[str, Object]
+
+    def engine(self, role: str) -> Object:
+        wiring = _Wiring(["--role", role], {ROLE_LABEL: role})
+        if role == BFF:
+            wiring.from_secret("MEMQL_OWNER_KEY", self.installation.owner_secret, "key")
+            wiring.mount("webhooks", self.installation.webhook_secret)
+            path = f"/etc/memql/webhooks/{KEYS_FILE}"
+            wiring.env.append({"name": "MEMQL_WEBHOOK_KEYS_FILE", "value": path})
+        return self._deployment(role, wiring)
+
+    def drain(self, connector: str, secret: str | None) -> Object:
+        args = ["--role", DRAIN, "--connector", connector]
+        wiring = _Wiring(args, {ROLE_LABEL: DRAIN, CONNECTOR_LABEL: connector})
+        if secret:
+            wiring.mount("connector", secret)
+            wiring.env.append({"name": "MEMQL_SECRET_DIR", "value": "/etc/memql/connector"})
+            wiring.restart_on.append(secret)  # a mounted Secret can lag by over a minute
+        return self._deployment(DRAIN, wiring)
+
+    def _deployment(self, role: str, wiring: _Wiring) -> Object:
+        installation = self.installation
+        wiring.from_secret("MEMQL_DATABASE_URL", installation.database_secret, "uri")
+        wiring.restart_on += installation.env_secrets
+        wiring.env.append({"name": "MEMQL_RELEASE", "value": self.release.model_dump_json()})
+        if installation.ca_secret:
+            wiring.mount("database", installation.ca_secret, "ca.crt")
+        labels = {**installation.engine_labels, **wiring.labels}
+        fingerprints = " ".join(fingerprint(self.secrets.get(name)) for name in wiring.restart_on)
+        return {
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": {
+                "name": deployment_name(installation, role, labels.get(CONNECTOR_LABEL)),
+                "labels": {**labels, "app.kubernetes.io/managed-by": "memql-operator"},
+                "ownerReferences": [self.release.owner],
+            },
+            "spec": {
+                "replicas": installation.role(role).replicas,
+                "revisionHistoryLimit": 2,
+                "strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
+                "selector": {"matchLabels": labels},
+                "template": {
+                    "metadata": {
+                        "labels": labels,
+                        "annotations": {SECRETS_ANNOTATION: fingerprints},
+                    },
+                    "spec": self._pod(role, wiring, labels),
+                },
+            },
+        }
+
+    def _pod(self, role: str, wiring: _Wiring, labels: dict[str, str]) -> Object:
+        installation, placement = self.installation, self.installation.role(role)
+        spread = {
+            "maxSkew": 1,
+            "topologyKey": "kubernetes.io/hostname",
+            "whenUnsatisfiable": "ScheduleAnyway",
+            "labelSelector": {"matchLabels": labels},
+            "matchLabelKeys": ["pod-template-hash"],
+        }
+        return {
+            "serviceAccountName": installation.engine_account,
+            "enableServiceLinks": False,
+            "terminationGracePeriodSeconds": STOP_SECONDS,
+            "securityContext": installation.pod_security_context,
+            "imagePullSecrets": installation.pull_secrets,
+            "nodeSelector": placement.node_selector,
+            "tolerations": placement.tolerations,
+            "affinity": placement.affinity,
+            "topologySpreadConstraints": [spread],
+            "containers": [self._container(role, wiring)],
+            "volumes": [
+                {"name": "tmp", "emptyDir": {}},
+                *({"name": name, "secret": secret} for name, secret in wiring.volumes.items()),
+            ],
+        }
+
+    def _container(self, role: str, wiring: _Wiring) -> Object:
+        installation = self.installation
+        settings = ({"name": name, "value": value} for name, value in installation.env.items())
+        mounts = ({"name": name, "mountPath": f"/etc/memql/{name}"} for name in wiring.volumes)
+        unroute = {"lifecycle": {"preStop": {"sleep": {"seconds": UNROUTE_SECONDS}}}}
+        return {
+            "name": "engine",
+            "image": installation.image,
+            "imagePullPolicy": installation.pull_policy,
+            "command": ["memql", "serve", *wiring.args],
+            "env": [*settings, *wiring.env],
+            "envFrom": [{"secretRef": {"name": name}} for name in installation.env_secrets],
+            "ports": [{"name": "http", "containerPort": PORT}],
+            "resources": installation.role(role).resources,
+            "securityContext": installation.security_context,
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+            "startupProbe": _probe("/healthz", period=1, failures=300),
+            "livenessProbe": _probe("/healthz", period=10, failures=6),
+            "readinessProbe": _probe("/readyz", period=1, failures=5),
+            "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}, *mounts],
+            **(unroute if role == BFF else {}),
+        }
+
+
+def _probe(path: str, period: int, failures: int) -> Object:
+    return {
+        "httpGet": {"path": path, "port": "http"},
+        "periodSeconds": period,
+        "timeoutSeconds": 5,
+        "failureThreshold": failures,
+    }

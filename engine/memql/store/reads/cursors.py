@@ -1,0 +1,54 @@
+"""Cursors: a position, sealed so that a client can neither read it nor make one up."""
+
+import base64
+import os
+from typing import Final
+
+import msgspec
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+from memql.errors import Invalid
+
+NONCE_BYTES: Final = 12
+
+
+class Position(msgspec.Struct, array_like=True):
+    """The last version that a page gave."""
+
+    id: str
+    version: int
+    keys: list[str] | None = None
+    """Its sort keys, unless one was cut. Whole values may be too long for a URL."""
+
+
+_decode_position = msgspec.msgpack.Decoder(Position).decode
+
+
+class Cursors:
+    """A `subject` is whatever a cursor must not be carried across, such as query and arguments."""
+
+    def __init__(self, key: bytes) -> None:
+        self._cipher = AESGCM(key)
+
+    def seal(self, position: Position, subject: bytes) -> str:
+        nonce = os.urandom(NONCE_BYTES)
+        return _text(nonce + self._cipher.encrypt(nonce, msgspec.msgpack.encode(position), subject))
+
+    def open(self, cursor: str, subject: bytes) -> Position:
+        try:
+            data = base64.urlsafe_b64decode(cursor + "==")
+            if _text(data) == cursor:  # the decoder alone skips what it does not know
+                nonce, sealed = data[:NONCE_BYTES], data[NONCE_BYTES:]
+                return _decode_position(self._cipher.decrypt(nonce, sealed, subject))
+        except (ValueError, InvalidTag):
+            pass
+        raise Invalid(
+            "cursor_invalid",
+            "the cursor was not given for this request; "
+            "send it unchanged, with the same arguments, or start again without it",
+        )
+
+
+def _text(data: bytes) -> str:
+    return base64.urlsafe_b64encode(data).rstrip(b"=").decode()

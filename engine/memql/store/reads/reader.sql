@@ -1,0 +1,18 @@
+-- name: cursor_key
+SELECT key FROM memql.cursor_key;
+
+-- name: row
+SELECT {result} FROM {relation} WHERE id = $1 AND NOT retired AND {tier};
+
+-- name: history
+-- The tier judges the row as it is now, and each version as it was.
+SELECT {result}, version FROM memql.versions
+WHERE concept = {concept} AND id = $1 AND version > (SELECT $2::bigint) AND {tier}
+    AND EXISTS (SELECT FROM {relation} WHERE id = $1 AND {tier})
+ORDER BY version LIMIT (SELECT {limit});
+
+-- name: whole_keys
+SELECT {keys} FROM {relation} WHERE id = $1 AND version = $2
+UNION ALL
+SELECT {keys} FROM memql.versions WHERE concept = {concept} AND id = $1 AND version = $2
+LIMIT 1;

@@ -1,0 +1,14 @@
+-- name: as_of
+-- Each row as it was at an instant, for a caller who may read it as it is now.
+(SELECT latest.id, past.*
+FROM (SELECT * FROM {relation} WHERE {tier}) AS latest, LATERAL (
+    SELECT latest.version, latest.created_at, latest.retired, latest.created_by,
+        latest.provenance, latest.payload
+    WHERE latest.created_at <= {instant}
+    UNION ALL
+    (SELECT version, created_at, retired, created_by, provenance, payload
+    FROM memql.versions
+    WHERE latest.created_at > {instant}
+        AND concept = {concept} AND id = latest.id AND created_at <= {instant}
+    ORDER BY version DESC LIMIT 1)
+) AS past) AS earlier

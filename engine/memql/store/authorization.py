@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from memql.errors import Conflict, Forbidden, Invalid
+from memql.errors import Forbidden, Invalid, MirrorWriteRefused
 from memql.language.actors import RANKS, Actor
 from memql.language.concepts import MEMQL, Concept
 from memql.language.constructs import Construct
@@ -10,17 +10,6 @@ from memql.language.ids import strip_prefix
 from memql.language.values import Payload
 
 USER = "v1:identity:user"
-
-
-class MirrorWriteRefused(Conflict):
-    def __init__(self, concept: Concept) -> None:
-        origin = concept.data_origin
-        super().__init__(
-            "mirror_write_refused",
-            f"{concept.id} is a mirror of {origin}, so only that connector may write it; "
-            f"make the change in {origin}",
-            origin=origin,
-        )
 
 
 def admit_call(construct: Construct, actor: Actor) -> None:
@@ -35,8 +24,14 @@ def admit_call(construct: Construct, actor: Actor) -> None:
 
 def admit_writer(concept: Concept, actor: Actor) -> None:
     """What can be decided before the stored row is known. Nothing bypasses the mirror guard."""
-    if concept.data_origin != MEMQL and actor.connector != concept.data_origin:
-        raise MirrorWriteRefused(concept)
+    origin = concept.data_origin
+    if origin != MEMQL and actor.connector != origin:
+        raise MirrorWriteRefused(
+            "mirror_write_refused",
+            f"{concept.id} is a mirror of {origin}, so only that connector may write it; "
+            f"make the change in {origin}",
+            origin=origin,
+        )
     if actor.connector is not None:
         if actor.connector not in concept.connectors:
             raise Forbidden(

@@ -41,7 +41,6 @@ async def embedded_postgres(
     data: Path, settings: Mapping[str, str] | None = None
 ) -> AsyncIterator[str]:
     """Yields the URL. The server listens only on a socket in a private temporary folder."""
-    data.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="memql-")))
         server = _Server(data, scratch, stack)
@@ -57,6 +56,7 @@ async def embedded_postgres(
 
 class _Server:
     def __init__(self, data: Path, scratch: Path, stack: contextlib.ExitStack) -> None:
+        data.mkdir(parents=True, exist_ok=True)
         self._data = data
         self._cluster = data / "postgres"
         self._scratch = scratch
@@ -111,18 +111,19 @@ class _Server:
         elif (self._cluster / "PG_VERSION").exists():
             return
         unfinished.touch()
-        command = [self._binaries / "initdb", "-D", self._path, "-U", "memql", "-A", "trust"]
+        command = [f"{self._binaries}/initdb", "-D", self._path, "-U", "memql", "-A", "trust"]
         if subprocess.call([*command, "-E", "UTF8", "--locale", "C"], **self._options):
             raise self._failure()
         unfinished.unlink()
 
-    def start(self, settings: Mapping[str, str]) -> "subprocess.Popen[bytes]":
-        server = [self._binaries / "postgres", "-D", self._path, "-h", "", "-k", self._scratch]
+    def start(self, settings: Mapping[str, str]) -> "subprocess.Popen[Any]":
+        scratch = str(self._scratch)
+        server = [f"{self._binaries}/postgres", "-D", self._path, "-h", "", "-k", scratch]
         flags = [f"--{name}={value}" for name, value in settings.items()]
-        command = ["bash", "-c", SUPERVISOR, "postgres", self._scratch, *server, *flags]
+        command = ["bash", "-c", SUPERVISOR, "postgres", scratch, *server, *flags]
         return subprocess.Popen(command, stdin=subprocess.PIPE, **self._options)
 
-    async def wait_until_ready(self, process: "subprocess.Popen[bytes]") -> None:
+    async def wait_until_ready(self, process: "subprocess.Popen[Any]") -> None:
         for _ in range(START_SECONDS * 50):
             with contextlib.suppress(FileNotFoundError):
                 if (self._cluster / "postmaster.pid").read_text().split()[-1:] == ["ready"]:

@@ -1,6 +1,6 @@
 """Relationship fields hold canonical ids in storage, and short ones on the way out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 
 from memql.errors import Invalid
@@ -24,17 +24,37 @@ def canonical_link(target: str, value: str) -> str:
 
 def for_client(concept: Concept, row: Row) -> Payload:
     """A whole row as a reply shows it. Reads build the same form in SQL."""
-    payload = _map_links(concept, row.payload, lambda target, v: v.removeprefix(f"{target}:"))
-    if hidden := internal_fields(concept):
-        payload = {name: value for name, value in payload.items() if name not in hidden}
     return {
         "id": row.short_id,
         "concept": row.concept,
         "type": row.type,
         "createdAt": row.created_at,
         "createdBy": row.created_by,
-        "payload": payload,
+        "payload": payload_for_client(concept, row.payload),
     }
+
+
+def result_for_client(concepts: Mapping[str, Concept], value: Value) -> Value:
+    """What a body returned, with the rows in it shown as a query would show them."""
+    if isinstance(value, list):
+        return [result_for_client(concepts, item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    shown = {key: result_for_client(concepts, item) for key, item in value.items()}
+    if isinstance(row_id := value.get("id"), str):
+        named = value.get("concept")
+        concept = concepts.get(named) if isinstance(named, str) else None
+        shown["id"] = row_id.removeprefix(f"{concept.id}:") if concept else strip_prefix(row_id)
+        if concept and isinstance(value.get("payload"), dict):
+            shown["payload"] = payload_for_client(concept, value["payload"])
+    return shown
+
+
+def payload_for_client(concept: Concept, payload: Payload) -> Payload:
+    payload = _map_links(concept, payload, lambda target, v: v.removeprefix(f"{target}:"))
+    if hidden := internal_fields(concept):
+        return {name: value for name, value in payload.items() if name not in hidden}
+    return payload
 
 
 @lru_cache(maxsize=4096)

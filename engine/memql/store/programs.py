@@ -9,7 +9,7 @@ from typing import Final, Self
 
 import msgspec
 
-from memql.errors import NotFound, Unavailable
+from memql.errors import Invalid, NotFound, Unavailable
 from memql.language.program import Program
 from memql.language.values import Payload, decode_json
 from memql.store.database import Database
@@ -84,12 +84,10 @@ class Programs:
         self._compile = compile_source
         self._loaded: dict[str, Loaded] = {}
         self._current: Loaded | None = None
+        self._refused: str | None = None
+        self.refusal: str | None = None
         self._refreshing = asyncio.Lock()
         self._replaced = asyncio.Event()
-
-    @property
-    def is_loaded(self) -> bool:
-        return self._current is not None
 
     @property
     def current(self) -> Loaded:
@@ -118,12 +116,20 @@ class Programs:
         return loaded
 
     async def refresh(self) -> None:
-        """Swaps to the program in force. Raises, and keeps the old one, if this build refuses it."""
+        """Swaps to the program in force, unless this build refuses it."""
         async with self._refreshing:
             digest = await self._db.pool.fetchval(SQL["active_digest"])
+            if digest != self._refused:
+                self._refused = self.refusal = None
             if digest is None or (self._current and self._current.digest == digest):
                 return
-            loaded = await self.load(digest)
+            if digest == self._refused:
+                raise Unavailable("program_refused", str(self.refusal))
+            try:
+                loaded = await self.load(digest)
+            except Invalid as error:
+                self._refused, self.refusal = digest, f"this engine refuses the program: {error}"
+                raise Unavailable("program_refused", self.refusal) from None
             # This build's core domains may have concepts that the activating one's lacked.
             await create_partitions(self._db, loaded.program.concepts)
             self._current = loaded

@@ -3,14 +3,14 @@
 import uuid
 from collections.abc import Callable, Sequence
 
-from memql.errors import NotFound
+from memql.errors import MirrorWriteRefused, NotFound
 from memql.language.actors import Actor, system_actor
 from memql.language.concepts import Concept
 from memql.language.constructs import Automation, Mutation
 from memql.language.program import Program
 from memql.language.scope import Ambient, Scope
 from memql.language.values import Payload, Row, Value
-from memql.store.authorization import MirrorWriteRefused, admit_call
+from memql.store.authorization import admit_call
 from memql.store.batch import BeforeWrite
 from memql.store.database import Database
 from memql.store.hints import Hints

@@ -29,6 +29,9 @@ CREATE TABLE memql.versions (
     PRIMARY KEY (concept, id, version)
 );
 
+-- Where @retention moves the versions that expire, unless it says archive="none".
+CREATE TABLE memql.archived_versions (LIKE memql.versions);
+
 CREATE TABLE memql.api_keys (
     id          text PRIMARY KEY,
     digest      bytea NOT NULL UNIQUE,

@@ -1,0 +1,113 @@
+"""The routes of `bff`: calls, rows, keys and webhooks."""
+
+from collections.abc import Mapping
+from typing import Final, TypeVar
+
+from aiohttp import web
+
+from memql.api.descriptors import callable_constructs, describe_concept, describe_construct
+from memql.api.messages import read_bytes, read_object, reply, reply_encoded
+from memql.errors import NotFound
+from memql.language.actors import Actor
+from memql.language.diagnostics import suggest
+from memql.runtime.engine import Engine
+from memql.store.links import for_client, result_for_client
+
+T = TypeVar("T")
+
+ACTOR: Final = web.RequestKey("actor", Actor)
+ROW: Final = r"/v1/rows/{concept}/{id:[\s\S]+}"
+
+
+class Routes:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._store = engine.store
+
+    def table(self) -> list[web.RouteDef]:
+        return [
+            web.post("/v1/query/{name}", self.query),
+            web.post("/v1/mutation/{name}", self.mutation),
+            web.post("/v1/{kind:logic|automation|builtin}/{name}", self.call),
+            web.get("/v1/{kind:query|mutation|logic|automation|builtin}/{name}", self.describe),
+            web.get("/v1/concepts", self.concepts),
+            web.get(f"{ROW}/history", self.history),
+            web.get(ROW, self.row),
+            web.put(ROW, self.put),
+            web.get("/v1/keys", self.list_keys),
+            web.post("/v1/keys", self.create_key),
+            web.delete("/v1/keys/{id}", self.revoke_key),
+            web.post("/inbound/{connector}", self.inbound),
+        ]
+
+    async def query(self, request: web.Request) -> web.Response:
+        query = _find("query", self._store.program.queries, request.match_info["name"])
+        args = await read_object(request)
+        page = await self._engine.reads.page(query, args, request[ACTOR], _cursor(request))
+        return reply_encoded(page.result, page.cursor)
+
+    async def mutation(self, request: web.Request) -> web.Response:
+        program = self._store.program
+        mutation = _find("mutation", program.mutations, request.match_info["name"])
+        row = await self._store.mutate(mutation, await read_object(request), request[ACTOR])
+        return reply(for_client(program.concepts[row.concept], row))
+
+    async def call(self, request: web.Request) -> web.Response:
+        kind, name = request.match_info["kind"], request.match_info["name"]
+        args = await read_object(request)
+        value = await self._engine.workflows.call(kind, name, args, request[ACTOR])
+        return reply(result_for_client(self._store.program.concepts, value))
+
+    async def describe(self, request: web.Request) -> web.Response:
+        kind, name = request.match_info["kind"], request.match_info["name"]
+        construct = _find(kind, callable_constructs(self._store.program)[kind], name)
+        return reply(describe_construct(kind, construct))
+
+    async def concepts(self, request: web.Request) -> web.Response:
+        return reply([describe_concept(each) for each in self._store.program.concepts.values()])
+
+    async def row(self, request: web.Request) -> web.Response:
+        concept, row_id = request.match_info["concept"], request.match_info["id"]
+        return reply_encoded(await self._engine.reads.row(concept, row_id, request[ACTOR]))
+
+    async def history(self, request: web.Request) -> web.Response:
+        concept, row_id = request.match_info["concept"], request.match_info["id"]
+        page = await self._engine.reads.history(concept, row_id, request[ACTOR], _cursor(request))
+        return reply_encoded(page.result, page.cursor)
+
+    async def put(self, request: web.Request) -> web.Response:
+        concept = self._store.concept(request.match_info["concept"])
+        payload = await read_object(request)
+        row = await self._store.put(concept.id, request.match_info["id"], payload, request[ACTOR])
+        return reply(for_client(concept, row))
+
+    async def list_keys(self, request: web.Request) -> web.Response:
+        return reply(await self._engine.keys.list(request[ACTOR]))
+
+    async def create_key(self, request: web.Request) -> web.Response:
+        args = await read_object(request)
+        key = await self._engine.keys.create(args.get("user"), args.get("role"), request[ACTOR])
+        return reply(key, 201)
+
+    async def revoke_key(self, request: web.Request) -> web.Response:
+        return reply(await self._engine.keys.revoke(request.match_info["id"], request[ACTOR]))
+
+    async def inbound(self, request: web.Request) -> web.Response:
+        connector = request.match_info["connector"]
+        keys = self._engine.credentials.webhook_keys(connector)
+        headers = {name.lower(): value for name, value in request.headers.items()}
+        staged = await self._engine.sync.receive(
+            connector, headers, await read_bytes(request), keys
+        )
+        return reply({"id": staged}, 202)
+
+
+def _cursor(request: web.Request) -> str | None:
+    return request.query.get("cursor") or None
+
+
+def _find(kind: str, constructs: Mapping[str, T], name: str) -> T:
+    if name not in constructs:
+        message = f"the program has no {kind} {name}{suggest(name, constructs)}"
+        raise NotFound("construct_unknown", message)
+    return constructs[name]

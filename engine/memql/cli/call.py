@@ -1,0 +1,60 @@
+"""`memql call`."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from memql.cli.output import Json, print_json, tell
+from memql.cli.remote import remotely
+from memql.errors import Invalid
+from memql.language.values import Payload, Value, parse_json
+
+if TYPE_CHECKING:
+    from memql.client import Client, Page
+
+
+def command(
+    kind: Literal["query", "mutation", "logic", "automation", "builtin"],
+    name: Annotated[str, typer.Argument(help="Such as shop.setPrice.")],
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[K=V]...", help="V is JSON, unless K is declared as text."),
+    ] = None,
+    cursor: Annotated[str | None, typer.Option(help="Continue after an earlier page.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Call a construct of the running program.
+
+    Example: memql call mutation shop.setPrice productId=42 cents=1299
+    """
+    written = dict(map(_split, arguments or []))
+
+    async def call(client: "Client") -> "Page[Value]":
+        declared = await client.request("GET", ("v1", kind, name)) if written else None
+        fields = declared.result["args"]["properties"] if declared else {}
+        args = {key: _read(text, fields.get(key, {})) for key, text in written.items()}
+        return await client.call(kind, name, args, cursor)
+
+    page = remotely(call)
+    print_json({"result": page.result, "cursor": page.cursor} if as_json else page.result)
+    if page.cursor and not as_json:
+        tell(f"There is more: add --cursor {page.cursor}")
+
+
+def _split(argument: str) -> tuple[str, str]:
+    key, equals, text = argument.partition("=")
+    if not equals:
+        raise Invalid("argument_invalid", f"write each argument as name=value, not {argument!r}")
+    if not text.isascii() and text.encode(errors="replace").decode() != text:
+        raise Invalid("argument_invalid", f"the value of {key} is not valid UTF-8")
+    return key, text
+
+
+def _read(text: str, field: Payload) -> Value:
+    """The declared type decides, so `productId=42` stays text."""
+    if field.get("type") == "string":
+        return text
+    try:
+        return parse_json(text)
+    except Invalid:
+        return text

@@ -1,0 +1,32 @@
+"""The `memql` command. Each command imports what it needs when it runs, to start quickly."""
+
+import sys
+
+import typer
+
+from memql.cli import bundle, call, check, dev, key, serve
+from memql.cli.output import print_json, tell
+from memql.errors import MemqlError
+
+app = typer.Typer(
+    help="Keep a business's data in PostgreSQL: mirror what others own, push what you own.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("dev")(dev.command)
+app.command("check")(check.command)
+app.command("bundle")(bundle.command)
+app.command("call")(call.command)
+app.command("serve")(serve.command)
+app.add_typer(key.app, name="key", no_args_is_help=True)
+
+
+def main() -> None:
+    try:
+        app()
+    except MemqlError as error:
+        tell(f"error: {error}")
+        if "--json" in sys.argv:
+            print_json({**error.details, "code": error.code, "message": error.message})
+        sys.exit(1)

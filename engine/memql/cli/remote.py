@@ -1,0 +1,21 @@
+"""Runs a command's work against the engine that MEMQL_URL and MEMQL_KEY name."""
+
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from memql.client import Client
+
+T = TypeVar("T")
+
+
+def remotely(work: Callable[["Client"], Awaitable[T]]) -> T:
+    import asyncio
+
+    from memql.client import Client
+
+    async def run() -> T:
+        async with Client.from_environment() as client:
+            return await work(client)
+
+    return asyncio.run(run())

@@ -1,0 +1,171 @@
+"""A typed client for the HTTP API. Numbers keep every digit: decimals arrive as `Decimal`.
+
+async with Client.from_environment() as memql:
+    await memql.mutation("shop.setPrice", productId="p1", cents=1299)
+    async for product in memql.rows_of("shop.products"):
+        print(product["title"])
+"""
+
+import os
+from collections.abc import AsyncIterator, Mapping
+from datetime import datetime
+from typing import Final, Generic, Literal, Self, TypeAlias, TypeVar
+from urllib.parse import quote
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from memql import errors
+from memql.language.values import Payload, Value, decode_json, encode_json
+
+T = TypeVar("T")
+Kind: TypeAlias = Literal["query", "mutation", "logic", "automation", "builtin"]
+
+DEFAULT_URL: Final = "http://127.0.0.1:8080"
+_ERRORS: Final = {
+    kind.status: kind
+    for kind in (*errors.MemqlError.__subclasses__(), errors.TooLarge)
+    if kind.__module__ == errors.__name__
+}
+
+
+class Page(msgspec.Struct, Generic[T]):
+    result: T
+    cursor: str | None = None
+
+
+class Concept(msgspec.Struct, rename="camel"):
+    id: str
+    data_state: Literal["mirror", "origin", "native"]
+    data_origin: str
+    data_mirrored_to: list[str]
+    origin: str
+    """Where its source lives, which says nothing about its data."""
+    description: str = ""
+
+
+class Row(msgspec.Struct, rename="camel"):
+    id: str
+    concept: str
+    created_at: datetime
+    created_by: str
+    payload: Payload
+
+
+class Version(Row):
+    version: int
+    retired: bool = False
+
+
+class Client:
+    """Raises the classes of `memql.errors`, such as `MirrorWriteRefused`."""
+
+    def __init__(self, url: str, key: str, *, timeout: float | None = 300) -> None:
+        self._url = url.rstrip("/")
+        self._session = aiohttp.ClientSession(
+            headers={"Authorization": f"Bearer {key.strip()}", "Content-Type": "application/json"},
+            timeout=aiohttp.ClientTimeout(total=timeout, sock_connect=10),
+        )
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        if not (key := os.environ.get("MEMQL_KEY")):
+            raise errors.Unauthenticated("unauthenticated", "set MEMQL_KEY to an API key")
+        return cls(os.environ.get("MEMQL_URL") or DEFAULT_URL, key)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def call(
+        self, kind: Kind, name: str, args: Payload | None = None, cursor: str | None = None
+    ) -> Page[Value]:
+        return await self.request("POST", ("v1", kind, name), args or {}, cursor)
+
+    async def query(self, name: str, /, **args: Value) -> Value:
+        """The first page's result. `rows_of` goes through them all."""
+        return (await self.call("query", name, args)).result
+
+    def rows_of(self, name: str, /, **args: Value) -> AsyncIterator[Payload]:
+        return self._pages("POST", ("v1", "query", name), args)
+
+    async def mutation(self, name: str, /, **args: Value) -> Row:
+        return msgspec.convert((await self.call("mutation", name, args)).result, Row)
+
+    async def logic(self, name: str, /, **args: Value) -> Value:
+        return (await self.call("logic", name, args)).result
+
+    async def automation(self, name: str, /, **args: Value) -> Value:
+        return (await self.call("automation", name, args)).result
+
+    async def builtin(self, name: str, /, **args: Value) -> Value:
+        return (await self.call("builtin", name, args)).result
+
+    async def concepts(self) -> list[Concept]:
+        page = await self.request("GET", ("v1", "concepts"))
+        return msgspec.convert(page.result, list[Concept])
+
+    async def get(self, concept: str, row_id: str) -> Row:
+        page = await self.request("GET", ("v1", "rows", concept, row_id))
+        return msgspec.convert(page.result, Row)
+
+    async def put(self, concept: str, row_id: str, payload: Payload) -> Row:
+        page = await self.request("PUT", ("v1", "rows", concept, row_id), payload)
+        return msgspec.convert(page.result, Row)
+
+    async def history(self, concept: str, row_id: str) -> list[Version]:
+        """Oldest first."""
+        path = ("v1", "rows", concept, row_id, "history")
+        return [msgspec.convert(each, Version) async for each in self._pages("GET", path)]
+
+    async def request(
+        self,
+        method: str,
+        path: tuple[str, ...],
+        body: Payload | None = None,
+        cursor: str | None = None,
+    ) -> Page[Value]:
+        """Any route. Each segment of `path` is escaped."""
+        address = "/".join([self._url, *(quote(segment, safe=":") for segment in path)])
+        try:
+            async with self._session.request(
+                method,
+                URL(address, encoded=True),
+                data=None if body is None else encode_json(body),
+                params={"cursor": cursor} if cursor else None,
+                allow_redirects=False,
+            ) as response:
+                content = await response.read()
+        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+            message = f"cannot reach MemQL at {self._url} ({error}); check the URL"
+            raise errors.Unavailable("engine_unreachable", message) from None
+        if response.content_type == "application/problem+json":
+            raise _error(response.status, decode_json(content))
+        if response.status >= 300 or response.content_type != "application/json":
+            message = f"{self._url} answered {response.status}, and not as MemQL would"
+            raise errors.Unavailable("engine_unreachable", message)
+        answer = decode_json(content)
+        return Page(answer["result"], answer.get("cursor"))
+
+    async def _pages(
+        self, method: str, path: tuple[str, ...], body: Payload | None = None
+    ) -> AsyncIterator[Payload]:
+        cursor = None
+        while True:
+            page = await self.request(method, path, body, cursor)
+            for item in page.result:
+                yield item
+            if not (cursor := page.cursor):
+                return
+
+
+def _error(status: int, problem: Mapping[str, Value]) -> errors.MemqlError:
+    code = problem["code"]
+    kind = _ERRORS.get(status, errors.MemqlError)
+    if code == "mirror_write_refused":
+        kind = errors.MirrorWriteRefused
+    details = {k: v for k, v in problem.items() if k not in ("title", "status", "code", "detail")}
+    return kind(code, problem["detail"], **details)

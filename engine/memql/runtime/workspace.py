@@ -1,0 +1,70 @@
+"""Does for files on disk what the operator does for resources in a cluster."""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from pathlib import Path
+
+import watchfiles
+
+from memql.language.diagnostics import Refusal
+from memql.resources import manifests
+from memql.resources.refusals import Refused
+from memql.runtime.admission import Admission, admit
+from memql.runtime.secrets import GivenSecrets
+from memql.store.database import Database
+from memql.store.programs import activate
+
+WATCHED = (".memql", *manifests.YAML, *manifests.SETTINGS_FILES)
+
+
+class Workspace:
+    def __init__(self, paths: Sequence[Path]) -> None:
+        """Raises `Refused` unless everything under the paths is accepted."""
+        self._paths = paths
+        self._found = manifests.load(paths)
+        self.admission = admit(None, self._found.bundles, self._found.connectors)
+        if refusals := _refusals(self.admission):
+            raise Refused(refusals)
+        self.secrets = GivenSecrets(self._found.connectors, self._found.secrets)
+
+    async def activate(self, db: Database) -> None:
+        await activate(db, self.admission.source, self.admission.program)
+
+    async def reload(self, db: Database) -> Sequence[Refusal]:
+        """What is refused keeps its last accepted source."""
+        try:
+            found = await asyncio.to_thread(manifests.load, self._paths)
+            self.admission = await asyncio.to_thread(
+                admit, self.admission.source, found.bundles, found.connectors
+            )
+        except Refused as refused:
+            return refused.refusals
+        self.secrets.specs, self.secrets.secrets = found.connectors, found.secrets
+        await self.activate(db)
+        return _refusals(self.admission)
+
+    async def saves(self) -> AsyncIterator[None]:
+        """Yields once when it is watching, so that no save is missed, and then after each save."""
+        # An editor that saves by renaming would end a watch on the file itself.
+        folders = {path if path.is_dir() else path.parent for path in self._paths}
+        is_first = True
+        async for changes in watchfiles.awatch(
+            *folders,
+            watch_filter=self._is_source,
+            rust_timeout=500,
+            yield_on_timeout=True,
+            ignore_permission_denied=True,
+        ):
+            if changes or is_first:
+                is_first = False
+                yield
+
+    def _is_source(self, _: watchfiles.Change, changed: str) -> bool:
+        path = Path(changed).resolve()
+        given = any(path.is_relative_to(each.resolve()) for each in self._paths)
+        return given and changed.endswith(WATCHED)
+
+
+def _refusals(admission: Admission) -> list[Refusal]:
+    found = (*admission.refusals.values(), *admission.connector_refusals.values())
+    return [refusal for refusals in found for refusal in refusals]

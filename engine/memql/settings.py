@@ -1,0 +1,26 @@
+"""Reads a group of settings from the environment. A bad one stops start-up, named."""
+
+from typing import TypeVar
+
+from pydantic import ValidationError
+from pydantic_settings import BaseSettings, SettingsError
+
+from memql.errors import Invalid
+
+T = TypeVar("T", bound=BaseSettings)
+
+
+def read_settings(group: type[T]) -> T:
+    try:
+        return group()
+    except SettingsError as error:
+        raise Invalid("setting_invalid", f"{error}; it must be JSON") from None
+    except ValidationError as error:
+        prefix = group.model_config.get("env_prefix", "")
+        problems = [
+            f"{prefix}{str(problem['loc'][0]).upper()}: {problem['msg']}"
+            if problem["loc"]
+            else problem["msg"].removeprefix("Value error, ")
+            for problem in error.errors()
+        ]
+        raise Invalid("setting_invalid", "; ".join(problems)) from None

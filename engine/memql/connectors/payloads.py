@@ -5,11 +5,14 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Final, TypeAlias
+from urllib.parse import unquote
 
+from memql.errors import Invalid
 from memql.language.concepts import Concept, Field, Type
 from memql.language.diagnostics import suggest
 from memql.language.instants import parse_instant
-from memql.language.values import Value, exact, format_instant, is_number, parse_json
+from memql.language.values import Value, exact, format_instant, is_number, parse_json, text
+from memql.sync.contract import Delivery, Permanent
 
 Fit: TypeAlias = Callable[[Value], Value]
 
@@ -17,6 +20,28 @@ _EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
 _EPOCH_TEXT: Final = re.compile(r"[1-9][0-9]{8,18}(\.[0-9]{1,9})?")
 _FIRST_MILLISECOND: Final = 10**11
 """As seconds, this is past the year 5000. As milliseconds, it is in 1973."""
+
+
+def as_id(value: Value) -> str | None:
+    """A composite's parts are joined by colons, and escaped so that no two composites meet."""
+    if isinstance(value, str):
+        return value or None
+    if isinstance(value, list):
+        parts = [part for part in map(as_id, value) if part]
+        escaped = [part.replace("%", "%25").replace(":", "%3A") for part in parts]
+        return ":".join(escaped) if parts and len(parts) == len(value) else None
+    return text(value) if is_number(value) else None
+
+
+def id_parts(composite: str) -> list[str]:
+    return [unquote(part) for part in composite.split(":")]
+
+
+def webhook_body(delivery: Delivery) -> Value:
+    try:
+        return parse_json(delivery.body)
+    except Invalid as error:
+        raise Permanent(f"the webhook's body is {error.message}; have it sent as JSON") from None
 
 
 def fitter(fields: Mapping[str, Field], keep_others: bool = False) -> Fit:

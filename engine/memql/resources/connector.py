@@ -7,8 +7,10 @@ from pydantic import Field, JsonValue, WithJsonSchema, model_validator
 from memql.resources.base import Model, ObjectName, Status
 from memql.resources.conditions import ResourceStatus
 from memql.resources.http import HttpSpec
+from memql.resources.postgres import PostgresSpec
+from memql.resources.shopify import ShopifySpec
 
-BLOCKS: Final = ("http",)
+BLOCKS: Final = ("http", "postgres", "shopify")
 """The types that have a block of their own, which is a field of `ConnectorSpec`."""
 
 Settings = Annotated[
@@ -32,6 +34,10 @@ class ConnectorSpec(Model):
     """Stops its work. Writes and webhooks are still accepted, and wait."""
     http: HttpSpec | None = None
     """For the type `http`."""
+    postgres: PostgresSpec | None = None
+    """For the type `postgres`."""
+    shopify: ShopifySpec | None = None
+    """For the type `shopify`."""
     settings: Settings | None = None
     """For a type that a plug-in provides."""
 

@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from memql.resources.base import Model, SecretKey
-from memql.resources.http_domain import HttpDomain, at_most_one
+from memql.resources.http_domain import HttpDomain, at_most_one, one_domain_each
 from memql.resources.http_values import HeaderName, HeaderValue, Selector, Url
 from memql.resources.intervals import Interval
 
@@ -117,10 +117,8 @@ class HttpSpec(Model):
 
     @model_validator(mode="after")
     def _domains_fit(self) -> Self:
-        concepts = [domain.concept for domain in self.domains]
+        one_domain_each([domain.concept for domain in self.domains])
         for domain in self.domains:
-            if concepts.count(domain.concept) > 1:
-                raise ValueError(f"{domain.concept} has two domains; merge them")
             if domain.topics and not self.webhook:
                 raise ValueError(f"{domain.concept} has topics but there is no webhook; add one")
         return self

@@ -16,6 +16,12 @@ def at_most_one(model: Model, *names: str) -> None:
         raise ValueError(f"{' and '.join(given)} rule each other out; keep one")
 
 
+def one_domain_each(concepts: list[str]) -> None:
+    for concept in concepts:
+        if concepts.count(concept) > 1:
+            raise ValueError(f"{concept} has two domains; merge them")
+
+
 class Topics(Model):
     """What each event means. In a topic, * stands for any text. Other events are ignored."""
 

@@ -1,9 +1,10 @@
 """The bound `http` connector."""
 
+import itertools
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import datetime
 
-from memql.connectors.batches import HEADROOM, answer_each
+from memql.connectors.batches import HEADROOM, answer_each, by_group, by_halves
 from memql.connectors.http import webhooks
 from memql.connectors.http.api import Api
 from memql.connectors.http.envelopes import Envelopes
@@ -79,14 +80,13 @@ class HttpConnector(Connector):
         width = self._spec.concurrency
         if not self._batchers:
             return await answer_each(entries, self._push, width, self.timeout)
-        groups = self._requests(entries)
-        results = await answer_each(groups, self._push_group, width, self.timeout)
-        answers = {
-            entry.key: result if isinstance(result, ConnectorError) else result[index]
-            for group, result in zip(groups, results, strict=True)
-            for index, entry in enumerate(group)
-        }
-        return [answers[entry.key] for entry in entries]
+        places = {entry.concept: itertools.count() for entry in entries}
+
+        def request_of(entry: Entry) -> tuple[str, int]:
+            size = self._batchers[entry.concept][1] if entry.concept in self._batchers else 1
+            return entry.concept, next(places[entry.concept]) // size
+
+        return await by_group(entries, request_of, self._push_group, width, self.timeout)
 
     def _is_mirror(self, concept: str) -> bool:
         return self._concepts[concept].data_state == "mirror"
@@ -114,15 +114,7 @@ class HttpConnector(Connector):
             raise NotServed(f"{entry.concept} cannot be pushed; add push to its domain")
         return push(entry)
 
-    def _requests(self, entries: Sequence[Entry]) -> Sequence[Sequence[Entry]]:
-        groups: list[Sequence[Entry]] = []
-        for concept in dict.fromkeys(entry.concept for entry in entries):
-            own = [entry for entry in entries if entry.concept == concept]
-            size = self._batchers[concept][1] if concept in self._batchers else 1
-            groups += [own[start : start + size] for start in range(0, len(own), size)]
-        return groups
-
     async def _push_group(self, group: Sequence[Entry]) -> Sequence[Pushed | ConnectorError]:
         if batcher := self._batchers.get(group[0].concept):
-            return await batcher[0].push_together(group)
+            return await by_halves(group, batcher[0].push_together)
         return [await self._push(group[0])]

@@ -10,7 +10,7 @@ from memql.connectors.client import JSON
 from memql.connectors.http.api import Api
 from memql.connectors.http.paths import fill
 from memql.language.values import encode_json
-from memql.sync.contract import ConnectorError, Entry, Permanent, Pushed
+from memql.sync.contract import Entry, Pushed
 
 PUSHED: Final = Pushed()
 
@@ -24,18 +24,10 @@ class Envelopes:
         await self._post(entry.key, _envelope(entry))
         return PUSHED
 
-    async def push_together(self, entries: Sequence[Entry]) -> list[Pushed | ConnectorError]:
-        """A batch that is refused is halved, until the entry at fault stands alone."""
+    async def push_together(self, entries: Sequence[Entry]) -> list[Pushed]:
         keys = "\n".join(entry.key for entry in entries)
         key = keys if len(entries) == 1 else hashlib.sha256(keys.encode()).hexdigest()
-        try:
-            await self._post(key, {"entries": [_envelope(entry) for entry in entries]})
-        except ConnectorError as error:
-            if not isinstance(error, Permanent) or len(entries) == 1:
-                return [error] * len(entries)
-            half = len(entries) // 2
-            first = await self.push_together(entries[:half])
-            return first + await self.push_together(entries[half:])
+        await self._post(key, {"entries": [_envelope(entry) for entry in entries]})
         return [PUSHED] * len(entries)
 
     async def _post(self, key: str, body: object) -> None:

@@ -12,8 +12,9 @@ from yarl import URL
 from memql.connectors.client import Reply
 from memql.connectors.http.api import Api
 from memql.connectors.http.paths import fill
-from memql.connectors.http.records import Mapper, as_id
+from memql.connectors.http.records import Mapper
 from memql.connectors.http.selectors import selector
+from memql.connectors.payloads import as_id
 from memql.language.values import Value, format_instant, type_name
 from memql.resources.http_domain import Listing, Since
 from memql.sync.contract import ConnectorError, Page, Permanent

@@ -1,26 +1,15 @@
 """Turns an API's records into a concept's, as one domain describes."""
 
 from memql.connectors.http.selectors import selector
-from memql.connectors.payloads import fitter
+from memql.connectors.payloads import as_id, fitter
 from memql.language.concepts import Concept
-from memql.language.values import Payload, Value, is_number, text
+from memql.language.values import Payload, Value
 from memql.resources.http_domain import HttpDomain
 from memql.sync.contract import Gone, Permanent, Record, Rejected
 
 
 def mapped_fields(domain: HttpDomain, concept: Concept) -> dict[str, str]:
     return domain.fields or {name: f'"{name}"' for name in concept.schema.fields}
-
-
-def as_id(value: Value) -> str | None:
-    """A composite's parts are joined by colons, and escaped so that no two composites meet."""
-    if isinstance(value, str):
-        return value or None
-    if isinstance(value, list):
-        parts = [part for part in map(as_id, value) if part]
-        escaped = [part.replace("%", "%25").replace(":", "%3A") for part in parts]
-        return ":".join(escaped) if parts and len(parts) == len(value) else None
-    return text(value) if is_number(value) else None
 
 
 class Mapper:

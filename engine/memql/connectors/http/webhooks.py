@@ -6,12 +6,12 @@ from fnmatch import fnmatchcase
 from memql.connectors import signatures
 from memql.connectors.http.records import Mapper
 from memql.connectors.http.selectors import selector
-from memql.errors import Invalid
-from memql.language.values import Value, parse_json, text
+from memql.connectors.payloads import webhook_body
+from memql.language.values import Value, text
 from memql.resources.http import HttpWebhook
 from memql.resources.http_domain import Topics
 from memql.resources.intervals import length
-from memql.sync.contract import Change, Delivery, Permanent, Ref, Webhook
+from memql.sync.contract import Change, Delivery, Ref, Webhook
 
 
 def receiver(spec: HttpWebhook) -> Webhook:
@@ -37,10 +37,7 @@ def receiver(spec: HttpWebhook) -> Webhook:
 
 
 def changes(spec: HttpWebhook, mappers: Iterable[Mapper], delivery: Delivery) -> Iterator[Change]:
-    try:
-        body = parse_json(delivery.body)
-    except Invalid as error:
-        raise Permanent(f"the webhook's body is {error.message}; have it sent as JSON") from None
+    body = webhook_body(delivery)
     names = (
         spec.topic_header and delivery.headers.get(spec.topic_header.lower()),
         spec.topic and text(selector(spec.topic)(body)),

@@ -6,8 +6,9 @@ from urllib.parse import urlencode
 from memql.connectors.client import FORM, JSON, Reply
 from memql.connectors.http.api import ABSENT, Api
 from memql.connectors.http.paths import fill
-from memql.connectors.http.records import Mapper, as_id, place
+from memql.connectors.http.records import Mapper, place
 from memql.connectors.http.selectors import selector
+from memql.connectors.payloads import as_id
 from memql.language.values import Payload, Value, decode_json, encode_json, text
 from memql.resources.http_domain import Create, Find, Push, Request
 from memql.sync.contract import ConnectorError, Entry, Pushed

@@ -1,0 +1,41 @@
+"""Keeps the store's subscriptions, and reads from a webhook which records it is about."""
+
+from collections.abc import Iterable
+
+from memql.connectors.shopify.admin import Admin
+from memql.connectors.shopify.kinds import Kind
+from memql.language.values import Value
+from memql.sync.contract import ConnectorError, Permanent
+
+
+def subjects(kind: Kind, topic: str, body: Value) -> list[str]:
+    match topic, body:
+        case "customers/merge", {
+            "admin_graphql_api_customer_kept_id": str(kept),
+            "admin_graphql_api_customer_deleted_id": str(deleted),
+        }:
+            return [kept, deleted]
+        case ("orders/edited", {"order_edit": {"order_id": int(number)}}) | (
+            _,
+            {"id": int(number)},
+        ):
+            return [kind.gid(number)]
+    raise Permanent(f"a {topic} webhook names no record; its subscription must include the id")
+
+
+async def subscribe(admin: Admin, uri: str, topics: Iterable[str]) -> None:
+    """Adds those that are missing: Shopify deletes a subscription whose deliveries keep failing."""
+    existing = (await admin.run("subscriptions", uri=uri))["webhookSubscriptions"]["nodes"]
+    refusals = []
+    for topic in topics:
+        name = topic.replace("/", "_").upper()
+        if {"topic": name} in existing:
+            continue
+        subscription: dict[str, Value] = {"uri": uri, "format": "JSON"}
+        if topic.endswith(("/create", "/update", "/updated")):
+            # The record is fetched anyway. Without updated_at, Shopify would drop equal bodies.
+            subscription["includeFields"] = ["id", "updated_at"]
+        data = await admin.run("subscribe", topic=name, subscription=subscription)
+        refusals += [f"{topic}: {error['message']}" for error in data["result"]["userErrors"]]
+    if refusals:
+        raise ConnectorError(f"Shopify refused to subscribe to {admin.quoted('; '.join(refusals))}")

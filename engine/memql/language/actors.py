@@ -1,9 +1,27 @@
 """Who is acting, as authorization and the `actor` root see it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Final
 
 RANKS: Final = {"owner": 400, "developer": 300, "admin": 200, "writer": 100, "reader": 50}
+
+VERBS: Final = ("read", "create", "update", "delete", "execute")
+_EVERYONE: Final = frozenset(RANKS)
+_WRITERS: Final = _EVERYONE - {"reader"}
+_STAFF: Final = frozenset({"developer", "admin"})
+_DEVELOPERS: Final = frozenset({"developer"})
+_ADMINS: Final = frozenset({"admin"})
+GRANTS: Final[Mapping[str, Mapping[str, frozenset[str]]]] = {
+    "data": dict.fromkeys(VERBS, _WRITERS) | {"read": _EVERYONE},
+    "construct": dict.fromkeys(VERBS, _DEVELOPERS) | {"read": _STAFF},
+    "deployment": dict.fromkeys(VERBS, _DEVELOPERS) | {"read": _STAFF},
+    "principal": dict.fromkeys(VERBS, _ADMINS) | {"read": _STAFF},
+    "role": dict.fromkeys(VERBS, _ADMINS) | {"read": _STAFF},
+    "agent": dict.fromkeys(VERBS, _STAFF),
+    "cluster": {},
+}
+"""For `@requiresCapability`: who holds each verb on each resource, besides the owner."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,9 +7,14 @@ from decimal import Decimal
 from typing import Final, Literal, TypeAlias
 
 from memql.language.plans import Predicate
-from memql.language.values import Payload
+from memql.language.values import MISSING, Payload, Value
 
 MEMQL: Final = "memql"
+RESERVED_FIELDS: Final = frozenset(
+    """id createdat createdby partition concept payload schema type provenance row actor args now
+    config trace meta""".split()
+)
+"""In lower case: no payload field has one of these names, however it is capitalised."""
 
 DataState: TypeAlias = Literal["mirror", "origin", "native"]
 SourceOrigin: TypeAlias = Literal["core", "bundle", "promoted", "staged"]
@@ -45,6 +50,10 @@ class Field:
     server_set: bool = False
     pii: bool = False
     secret: bool = False
+    default: Value = MISSING
+    """For a tool or a prompt. A stored field and an argument have none."""
+    injected: bool = False
+    """A tool's field that the runtime fills, and that the model never sees."""
 
 
 @dataclass(frozen=True, slots=True)

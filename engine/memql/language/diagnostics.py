@@ -21,9 +21,14 @@ class Refusal:
     column: int
     source_line: str = ""
 
+    @property
+    def place(self) -> str:
+        """As much of the domain, the file and the position as there is."""
+        path = "/".join(filter(None, (self.domain, self.file)))
+        return f"{path}:{self.line}:{self.column}" if self.line > 0 else path
+
     def __str__(self) -> str:
-        place = f"{self.domain}/{self.file}:{self.line}:{self.column}"
-        return f"{place}: {self.message} [{self.code}]"
+        return ": ".join(filter(None, (self.place, f"{self.message} [{self.code}]")))
 
 
 def render(refusal: Refusal) -> str:

@@ -1,6 +1,7 @@
 """Row ids. A canonical one is `<concept id>:<short id>`."""
 
 import re
+from collections.abc import Container
 from decimal import Decimal
 from typing import Final
 
@@ -11,6 +12,7 @@ NAMESPACE: Final = re.compile(r"[a-z][a-z0-9_]*(:[a-z][a-z0-9_]*)*")
 CONCEPT_NAME: Final = re.compile(r"[a-z][a-zA-Z0-9]*")
 CONCEPT_ID: Final = re.compile(rf"v[0-9]+:{NAMESPACE.pattern}:{CONCEPT_NAME.pattern}")
 _PREFIX: Final = re.compile(r"v[0-9]+:[a-z0-9_]+:[a-zA-Z0-9_]+:(?=.)", re.DOTALL)
+_MOST_SEGMENTS: Final = 20
 
 
 def short_id(concept: str, value: Value, *, verbatim: bool = False) -> str:
@@ -40,7 +42,11 @@ def canonical_id(concept: str, value: Value, *, verbatim: bool = False) -> str:
     return short and f"{concept}:{short}"
 
 
-def strip_prefix(row_id: str) -> str:
-    """The id without one concept prefix, where its concept is not known."""
+def strip_prefix(row_id: str, concepts: Container[str] = ()) -> str:
+    """The id without one concept prefix. Only `concepts` can tell where a long namespace ends."""
+    parts = row_id.split(":", _MOST_SEGMENTS)
+    for end in range(len(parts) - 1, 3, -1):
+        if ":".join(parts[:end]) in concepts:
+            return ":".join(parts[end:])
     prefix = _PREFIX.match(row_id)
     return row_id[prefix.end() :] if prefix else row_id

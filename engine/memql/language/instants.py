@@ -17,6 +17,8 @@ _DURATION: Final = re.compile(
     r"(?:T(?=.)(?:(\d+)H)?(?:(\d+)M)?(?:(\d+(?:\.\d+)?)S)?)?",
     re.ASCII,
 )
+_SPAN_PART: Final = re.compile(r"([0-9]{1,10}(?:\.[0-9]{1,9})?)(ms|s|m|h|d)")
+_SPAN_SECONDS: Final = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
 _SECOND: Final = timedelta(seconds=1)
 _NANOS: Final = 10**9
@@ -31,6 +33,14 @@ def parse_instant(value: Value) -> datetime | None:
         return datetime.fromisoformat(value.upper()).astimezone(UTC)
     except (ValueError, OverflowError):
         return None
+
+
+def parse_span(text: str) -> timedelta | None:
+    """A length of time such as "90s", "1h30m" or "30d". None for anything else."""
+    if not text or _SPAN_PART.sub("", text):
+        return None
+    seconds = sum(float(count) * _SPAN_SECONDS[unit] for count, unit in _SPAN_PART.findall(text))
+    return timedelta(seconds=seconds) if seconds < timedelta.max.total_seconds() else None
 
 
 def nanoseconds(value: Value) -> int | None:

@@ -14,6 +14,7 @@ from memql.language.constructs import (
     Query,
     Seed,
 )
+from memql.language.models import Policy, Prompt, Provider, Rule, Tool
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,3 +30,9 @@ class Program:
     actions: Mapping[str, Action]
     capabilities: Mapping[str, Capability]
     seeds: tuple[Seed, ...]
+    tools: Mapping[str, Tool]
+    prompts: Mapping[str, Prompt]
+    providers: Mapping[str, Provider]
+    policies: Mapping[str, Policy]
+    rules: tuple[Rule, ...]
+    """In the order in which they are tried."""

@@ -30,6 +30,8 @@ class Scope:
     now: str | None = None
     """Read from the clock on first use, unless the caller fixed it."""
     budget: int = BUDGET
+    parameters: dict[object, Value] = field(default_factory=dict)
+    """The compiler's own: the current argument of each lambda."""
 
 
 Evaluator: TypeAlias = Callable[[Scope], Value]

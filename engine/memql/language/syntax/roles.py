@@ -1,0 +1,190 @@
+"""Decides what each token is to the grammar, and where a declaration ends.
+
+Most words are keywords only in one place: a field may be named `query`, and a binding `count`.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Final
+
+from memql.language.syntax import retired
+from memql.language.syntax.tokens import Mistake, Token
+
+MAX_DEPTH: Final = 256
+
+KINDS: Final = frozenset(
+    "concept shape spec trait query mutation logic automation action capability builtin prompt "
+    "tool seed provider policy rule".split()
+)
+CALL_KINDS: Final = frozenset({"query", "mutation", "logic", "builtin", "automation", "action"})
+_CODE_KINDS: Final = frozenset({"query", "mutation", "logic", "automation", "action", "capability"})
+_CLAUSES: Final = frozenset({"filter", "refine", "shape", "sort", "paginate", "asOf"})
+_WRITES: Final = frozenset({"insert", "update", "accept", "stamp"})
+_HARD: Final = frozenset("if else for in switch case default return continue use as".split())
+_OTHERS: Final = frozenset(
+    "startsWith retry args count precondition capability parallel branch publish wait on".split()
+)
+_SPECIAL: Final = CALL_KINDS | _CLAUSES | _WRITES | _HARD | _OTHERS | retired.WORDS
+_SYMBOLS: Final = {
+    **dict.fromkeys(("==", "!=", "<", "<=", ">", ">="), "COMPARISON"),
+    **dict.fromkeys("*/%", "MULTIPLY"),
+}
+_OPENERS: Final = frozenset("{([") | {".{"}
+_CLOSERS: Final = frozenset("})]")
+_BETWEEN_ITEMS: Final = _CLOSERS | {"NAME", "STRING", "NUMBER", "MEMBER", "WORD", "count", "{"}
+
+
+def opens_declaration(tokens: Sequence[Token], index: int) -> bool:
+    """Whether a line starts here the way a declaration does, as no field or statement can."""
+    keyword, name, third, fourth = tokens[index : index + 4]
+    if not (keyword.starts_line and keyword.text in KINDS and name.kind == "NAME"):
+        return False
+    opener = fourth if third.kind in ("NAME", "MEMBER") else third
+    return opener.kind in ("{", "=") and opener.line == keyword.line and name.text != "object"
+
+
+class Roles:
+    """Walks one declaration, giving each token with its role. `index` is where it has got to."""
+
+    def __init__(self, tokens: Sequence[Token], index: int, kind: str = "") -> None:
+        self.tokens = tokens
+        self.index = index
+        self.kind = kind
+        self.keyword = tokens[index]
+        self._in_body = bool(kind)
+        self._code: list[bool] = []
+        """For each open bracket, whether it holds expressions rather than names."""
+        self._previous = ""
+
+    def __iter__(self) -> Iterator[tuple[Token, str]]:
+        """A token whose role is MISTAKE holds its code and message."""
+        while not self._at_end(token := self.tokens[self.index]):
+            role = token.kind
+            if role == "NAME":
+                if self._previous == "TRAILER" or self._after_on_error(token):
+                    role = "WORD"
+                elif token.text in _SPECIAL or not self._in_body:
+                    role = self._word(token)
+            elif role in _OPENERS:
+                role = self._open(token)
+            elif role in _CLOSERS:
+                self._code[-1:] = []
+            elif role in _SYMBOLS:
+                role = _SYMBOLS[role]
+            elif role == "=" and not self._code and self.kind:
+                self._in_body = True
+            self.index += 1
+            self._previous = role
+            yield token, role
+            if role == "}" and not self._code and self.kind not in ("spec", "trait", "expression"):
+                return
+
+    def _at_end(self, token: Token) -> bool:
+        if not token.starts_line or not self.kind:
+            return token.kind == "END"
+        if self.kind in ("spec", "trait") and not self._code and self._previous in _BETWEEN_ITEMS:
+            return token.kind in ("END", "ANNOTATION", "NAME") and token.text not in (
+                "in",
+                "startsWith",
+            )
+        return token.kind == "END" or (
+            token.text in KINDS and opens_declaration(self.tokens, self.index)
+        )
+
+    def _after_on_error(self, token: Token) -> bool:
+        if self._previous != "WORD" or token.starts_line:
+            return False
+        return self.tokens[self.index - 1].text == "error"
+
+    def _open(self, token: Token) -> str:
+        own_brace = token.kind == "{" and not self._in_body and not self._code
+        self._in_body |= own_brace
+        if own_brace:
+            self._code.append(self.kind in _CODE_KINDS)
+        elif token.kind == "{":
+            accepts = self._previous == "WRITE" and self.tokens[self.index - 1].text == "accept"
+            self._code.append(self._previous != "args" and not accepts and self._in_code())
+        else:
+            self._code.append(token.kind == "(" or (token.kind == "[" and self._in_code()))
+        if len(self._code) > MAX_DEPTH + (self.kind not in ("spec", "trait", "expression")):
+            raise too_deep(token)
+        after_for = self._previous == "in" and self.tokens[self.index - 3].text == "for"
+        if token.kind == "{" and (self._previous in ("if", "switch") or after_for):
+            message = "an expression is missing before `{`; a map here goes in parentheses"
+            return _mistake(token, "body_missing_expression", message)
+        if own_brace and self.kind in ("spec", "trait"):
+            self.kind, kind = "logic", self.kind
+            self._code[-1] = True
+            message = f"a {kind} is a lambda: write `= row => ...` in place of the braces"
+            return _mistake(token, f"retired_{kind}_return_body", message)
+        return token.kind
+
+    def _in_code(self) -> bool:
+        return self._code[-1] if self._code else self._in_body
+
+    def _word(self, token: Token) -> str:
+        word, following = token.text, self.tokens[self.index + 1]
+        if not self._code and not self._in_body:
+            return self._header_word(token)
+        if not self._in_code():
+            imports = self.kind == "use" and word == "as" and self._previous == "NAME"
+            return word if imports else "NAME"
+        between_items = self._previous in _BETWEEN_ITEMS
+        is_key = between_items or self._previous in ("(", ",")
+        if is_key and following.kind in (":", "="):
+            return "NAME"
+        if spelling := retired.spelling(self.tokens, self.index):
+            return _mistake(token, *spelling)
+        return self._keyword(token, following, between_items)
+
+    def _header_word(self, token: Token) -> str:
+        if self.kind:
+            return "NAME"
+        self.kind, self.keyword = token.text, token
+        return token.text if token.text in KINDS or token.text == "use" else "NAME"
+
+    def _keyword(self, token: Token, following: Token, between_items: bool) -> str:
+        word = token.text
+        same_line = not following.starts_line
+        if word == "return":
+            return word if same_line and following.kind != "}" else "BARE_RETURN"
+        if word in _HARD:
+            return word
+        if word == "startsWith":
+            return "COMPARISON"
+        if word == "retry":
+            return "TRAILER"
+        named = same_line and following.kind == "NAME" and following.text not in _HARD
+        after_name = self.tokens[self.index + 2].kind if named else ""
+        if word in CALL_KINDS and after_name == "(" and following.text != "parallel":
+            return "KIND"
+        if (
+            word == "parallel"
+            and following.kind in ("{", "(")
+            and self._previous not in ("if", "in")
+        ):
+            return word if between_items or self._previous == ":=" else "NAME"
+        if not between_items and self._previous != ",":
+            return "NAME"
+        top = len(self._code) == 1
+        if self.kind == "query" and top and between_items and (word in _CLAUSES or word == "count"):
+            return word if word == "count" else "CLAUSE"
+        if self.kind == "mutation" and word in _WRITES and following.kind == "{":
+            return "WRITE"
+        if word == "args" and top and following.kind == "{":
+            return word
+        if word in ("precondition", "branch") and after_name == "{":
+            return word
+        if word == "capability" and self.kind == "action" and top:
+            return word
+        if word == "publish" and same_line and following.kind in ("STRING", "NAME", "{"):
+            return word
+        return "TRAILER" if word in ("on", "wait") and named else "NAME"
+
+
+def too_deep(at: Token) -> Mistake:
+    return Mistake(at, "nesting_too_deep", f"this nests more than {MAX_DEPTH} levels deep")
+
+
+def _mistake(token: Token, code: str, message: str) -> str:
+    token.value = (code, message)
+    return "MISTAKE"

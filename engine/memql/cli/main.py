@@ -4,7 +4,8 @@ import sys
 
 import typer
 
-from memql.cli import bundle, call, check, dev, key, serve
+from memql.cli import bundle, call, check, dev, key, run, serve
+from memql.cli import eval as evaluate
 from memql.cli.output import print_json, tell
 from memql.errors import MemqlError
 
@@ -16,10 +17,13 @@ app = typer.Typer(
 )
 app.command("dev")(dev.command)
 app.command("check")(check.command)
+# An expression may start with a minus.
+app.command("eval", context_settings={"ignore_unknown_options": True})(evaluate.command)
 app.command("bundle")(bundle.command)
 app.command("call")(call.command)
 app.command("serve")(serve.command)
 app.add_typer(key.app, name="key", no_args_is_help=True)
+app.add_typer(run.app, name="run", no_args_is_help=True)
 
 
 def main() -> None:

@@ -17,6 +17,7 @@ from memql.language.values import MISSING, Payload, Value, as_plain, as_rows, is
 from memql.store.authorization import admit_call
 
 MAX_STEPS: Final = 200_000
+MAX_NESTING: Final = 100
 TURN_SECONDS: Final = 0.005
 """How long a body may compute before other work gets the event loop."""
 NOBODY: Final = Actor("", "")
@@ -90,6 +91,8 @@ class Interpreter:
     async def logic(self, logic: Logic, args: Payload, prefix: str = "") -> Value:
         admit_call(logic, self._actor or NOBODY)
         logic.args.validate(args)
+        if prefix.count(".") > MAX_NESTING:
+            raise Halt("call_depth_exceeded", f"{logic.name} is inside too many calls and blocks")
         returned = await self._block(logic.body, self.scope(args), prefix)
         return returned.value if returned else None
 

@@ -73,13 +73,12 @@ CREATE TABLE memql.ticks (
 );
 
 CREATE TABLE memql.user_automations (
-    user_id       text,
-    name          text,
+    name          text PRIMARY KEY,
+    user_id       text NOT NULL,
     cron          text NOT NULL,
     source        text NOT NULL,
     actor         jsonb NOT NULL,
-    installed_at  timestamptz NOT NULL DEFAULT now(),
-    PRIMARY KEY (user_id, name)
+    installed_at  timestamptz NOT NULL DEFAULT now()
 );
 
 CREATE TABLE memql.claims (

@@ -1,0 +1,326 @@
+"""Carries out one run against its journal: a step that is on record is not taken again."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import partial
+from typing import Final, Literal
+
+from memql.errors import Conflict, Invalid, MemqlError, Unavailable
+from memql.language import steps
+from memql.language.actors import Actor
+from memql.language.constructs import Automation, Logic, WriteTrigger
+from memql.language.program import Program
+from memql.language.validation import storable
+from memql.language.values import (
+    Integer,
+    Payload,
+    Row,
+    Value,
+    as_plain,
+    decode_json,
+    encode_json,
+    format_instant,
+)
+from memql.store import events
+from memql.store.authorization import admit_call
+from memql.store.reads import Reads
+from memql.store.store import Store
+from memql.store.writes import Checkpoint
+from memql.workflows import modes
+from memql.workflows.context import CurrentStep, current_step
+from memql.workflows.interpreter import Budget, Interpreter, PreconditionMissed
+from memql.workflows.journal import Interrupted, Journal, Log, interrupts
+from memql.workflows.ports import Ports, capability_arguments
+from memql.workflows.runs import Cause, Ending, Failure, Run, Step, own_name
+from memql.workflows.settings import AutomationSettings
+
+PRECONDITION_MISSED: Final = "healing.precondition.missed"
+_RETRY: Final = re.compile(r"~\d+")
+
+
+@dataclass(frozen=True)
+class Services:
+    store: Store
+    reads: Reads
+    ports: Ports
+    journal: Journal
+    settings: AutomationSettings
+    run_child: Callable[["Execution"], Awaitable[Ending | None]]
+
+
+class Execution(Interpreter):
+    def __init__(
+        self,
+        services: Services,
+        program: Program,
+        log: Log,
+        parent: "tuple[Execution, str] | None" = None,
+    ) -> None:
+        """A child is given its caller, and the key of the calling step."""
+        self.run = run = log.run
+        self._services = services
+        self._log = log
+        self._entry = entry = run.entry(program)
+        self._cause = run.cause or Cause(run.id, [run.name])
+        self._children = {
+            key: run.child_id(key)
+            for key, step in log.recorded.items()
+            if step.kind == "automation" and step.status == "running"
+        }
+        """Those that have not ended, by the key of the calling step."""
+        self._is_strict = isinstance(entry, Automation) and entry.journal == "required"
+        self._has_acted = bool(log.recorded)
+        self._identity = str(run.id)
+        budget = Budget(services.settings.max_steps)
+        if parent:
+            caller, key = parent
+            budget, self._identity = caller.budget, caller._operation(key)
+            self._is_strict |= caller._is_strict
+        ambient = services.store.ambient
+        if run.source and not parent:  # a user's own text may not read the installation's secrets
+            ambient = replace(ambient, secrets={})
+        super().__init__(program, run.actor, ambient, format_instant(run.started_at), budget)
+
+    async def carry_out(self) -> Ending | None:
+        """None if the run was ended before it started, which its row then explains."""
+        run, log, entry, store = self.run, self._log, self._entry, self._services.store
+        assert entry is not None
+        await self._flush_if(self._is_strict)
+        if isinstance(entry, Automation) and run.status != "running":
+            await log.flush()
+            if not await modes.take_turn(store, run, entry.mode):
+                return None
+        ending = await self._attempt(entry)
+        if self._is_traceless(entry, ending):
+            await self._services.journal.forget(run)
+        elif log.is_open or run.kind == "automation":
+            log.noted.ending = ending
+            await log.flush()
+        if isinstance(entry, Automation) and entry.mode.name == "queued":
+            store.hints.send(modes.TOPIC)
+        return ending
+
+    async def call(self, step: steps.Call, args: Payload, key: str) -> Value:
+        known = self._log.recorded.get(key)
+        if known and known.error:
+            raise known.error.error()
+        if known and known.status == "succeeded" and step.kind != "logic":
+            return self._replayed(step, known.result) if _is_used(step) else None
+        try:
+            return await self._take(step, args, key)
+        except MemqlError as error:
+            if interrupts(error):
+                raise Interrupted from error
+            self._note(step, key, "failed", error=error)
+            await self._flush_if(self._is_strict or step.kind in ("builtin", "action"))
+            raise
+
+    async def publish(self, step: steps.Publish, payload: Payload, key: str) -> None:
+        if key not in self._log.recorded:
+            storable(payload, "payload")
+            self._has_acted = True
+            self._log.note(Step(self.run.id, key, step.line, "publish", step.topic, "succeeded"))
+            self._emit(step.topic, payload)
+            await self._log.flush()
+
+    async def decide(
+        self, step: steps.For | steps.Parallel, key: str, race: Callable[[], Awaitable[Value]]
+    ) -> Value:
+        outcome = self._log.recorded.get(key)
+        if outcome is None:
+            outcome = Step(self.run.id, key, step.line, "parallel", "", "succeeded")
+            try:
+                outcome.result = await race()
+            except MemqlError as error:
+                outcome.status, outcome.error = "failed", Failure.of(error)
+            for caller in [k for k in self._children if k.startswith((f"{key}.", f"{key}["))]:
+                reason = Conflict("run_cancelled", "the branch that called this run was stopped")
+                await self._services.journal.stop(self._children.pop(caller), "cancelled", reason)
+            self._log.note(outcome)
+        if outcome.error:
+            raise outcome.error.error()
+        return outcome.result
+
+    async def _attempt(self, entry: Automation | Logic) -> Ending:
+        run, args = self.run, self.run.args or {}
+        try:
+            if isinstance(entry, Logic):
+                result = await self.logic(entry, args)
+            else:
+                result = await self.automation(entry, self.scope(args, self._event()))
+            storable(result, "result")
+        except PreconditionMissed as missed:
+            self._emit(PRECONDITION_MISSED, self._account_of(missed))
+            return Ending(run.id, "skipped", error=Failure.of(missed))
+        except MemqlError as error:
+            return Ending(run.id, "failed", error=Failure.of(error))
+        return Ending(run.id, "succeeded", result)
+
+    async def _take(self, step: steps.Call, args: Payload, key: str) -> Value:
+        services, actor = self._services, self.run.actor
+        if step.kind == "mutation":
+            return await self._mutate(step, args, key)
+        if step.kind == "logic":
+            result = await super().call(step, args, key)
+            self._note(step, key, "succeeded")
+            return result
+        if step.kind == "query":
+            result = await services.reads.value(self.program.queries[step.target], args, actor)
+            self._note(step, key, "succeeded", result if _is_used(step) else None)
+            await self._flush_if(self._is_strict)
+            return result
+        self._has_acted |= step.kind != "builtin"
+        outside = self._call_child if step.kind == "automation" else self._call_native
+        result = as_plain(await outside(step, args, key))
+        storable(result, "result")
+        result = _as_json(result)
+        self._note(step, key, "succeeded", result)
+        await self._flush_if(True)
+        return result
+
+    async def _mutate(self, step: steps.Call, args: Payload, key: str) -> Value:
+        run, is_used = self.run, _is_used(step)
+        self._has_acted = True
+        await self._log.flush()
+        row = await self._services.store.mutate(
+            self.program.mutations[step.target],
+            args,
+            run.actor,
+            cause=self._cause,
+            checkpoint=Checkpoint(run.id, run.term, key, step.line, step.target, is_used),
+        )
+        return Row(**_as_json(row)) if is_used else None
+
+    async def _call_native(self, step: steps.Call, args: Payload, key: str) -> Value:
+        run, program, ports = self.run, self.program, self._services.ports
+        operation, seconds = self._operation(key), self._services.settings.step_seconds
+        if step.kind == "action":
+            action, ambient = program.actions[step.target], self._services.store.ambient
+            arguments = capability_arguments(program, action, args, run.actor, ambient)
+            work = partial(ports.action, action, arguments, operation, run.actor, step.surface)
+        else:
+            work = partial(ports.builtin, program.builtins[step.target], args, run.actor)
+        self._note(step, key, "running")
+        await self._flush_if(True)
+        token = current_step.set(CurrentStep(run.id, operation, run.source is not None))
+        try:
+            async with asyncio.timeout(seconds) as deadline:
+                return await work()
+        except TimeoutError:
+            if not deadline.expired():
+                raise
+            message = f"{step.kind} {step.target} did not finish within {seconds:g} seconds"
+            raise Unavailable("step_timeout", message) from None
+        finally:
+            current_step.reset(token)
+
+    async def _call_child(self, step: steps.Call, args: Payload, key: str) -> Value:
+        journal, automation = self._services.journal, self.program.automations[step.target]
+        child = await journal.run(self._children[key]) if key in self._children else None
+        if child is None:
+            child = self._new_child(automation, args, key)
+            self._children[key] = child.id
+            self._log.noted.opened.append(child)
+            self._note(step, key, "running")
+            await self._log.flush()
+            log = Log(journal, child, is_open=True)
+        else:
+            log = await journal.log(child)
+        if child.finished_at:
+            ending = child.ending()
+        else:
+            # A child shares its caller's term, so that a caller who lost the run cannot act in it.
+            child.term, child.args = self.run.term, args
+            execution = Execution(self._services, self.program, log, (self, key))
+            ending = await self._services.run_child(execution)
+        if ending is None:
+            raise Interrupted
+        del self._children[key]
+        if ending.status == "skipped" and ending.error and ending.error.code == modes.SKIPPED:
+            return None
+        return ending.value()
+
+    def _replayed(self, step: steps.Call, recorded: Value) -> Value:
+        if step.kind != "query":
+            return Row(**recorded) if step.kind == "mutation" else recorded
+        query = self.program.queries[step.target]
+        if query.count:
+            return {"count": Integer(recorded["count"])}
+        return recorded if query.shape is not None else [Row(**row) for row in recorded]
+
+    def _new_child(self, automation: Automation, args: Payload, key: str) -> Run:
+        run = self.run
+        admit_by_name(automation, args, run.actor)
+        child = Run.new(automation.name, "parent", run.program, run.actor)
+        child.id, child.ancestors = run.child_id(key), [*(run.ancestors or ()), run.id]
+        child.term, child.role, child.source = run.term, run.role, run.source
+        child.cause = self._cause
+        child.define(self.program, automation)
+        return child
+
+    def _is_traceless(self, entry: Automation | Logic, ending: Ending) -> bool:
+        is_lazy = isinstance(entry, Automation) and entry.journal == "onWrite"
+        return is_lazy and self.run.trigger == "event" and not (self._has_acted or ending.error)
+
+    def _operation(self, key: str) -> str:
+        """Leaves retries out, so retrying a caller cannot repeat an effect under a new name."""
+        return f"{self._identity}/{_RETRY.sub('', key)}"
+
+    def _event(self) -> Payload:
+        run = self.run
+        return run.event or events.event("call", "", run.args or {}, run.actor.user_id, self._now)
+
+    def _emit(self, topic: str, payload: Payload) -> None:
+        now = format_instant(datetime.now(UTC))
+        event = events.event("message", topic, payload, self.run.actor.user_id, now)
+        self._log.noted.events += events.addressed(self._services.store.program, event, self._cause)
+
+    def _account_of(self, missed: PreconditionMissed) -> Payload:
+        event, precondition = self._event(), missed.precondition
+        return {
+            "automationName": own_name(self.run.name),
+            "runId": str(self.run.id),
+            "preconditionId": precondition.name,
+            "check": precondition.source,
+            "literal": precondition.literal,
+            "description": precondition.description,
+            "triggerTopic": event["topic"],
+            "triggerPayload": event["payload"],
+        }
+
+    def _note(
+        self,
+        step: steps.Call,
+        key: str,
+        status: Literal["running", "succeeded", "failed"],
+        result: Value = None,
+        error: MemqlError | None = None,
+    ) -> None:
+        failure = Failure.of(error) if error else None
+        self._log.note(
+            Step(self.run.id, key, step.line, step.kind, step.target, status, result, failure)
+        )
+
+    async def _flush_if(self, wanted: bool) -> None:
+        """A logic that was called directly has no run until it writes."""
+        if wanted and (self._log.is_open or self.run.kind == "automation"):
+            await self._log.flush()
+
+
+def admit_by_name(automation: Automation, args: Payload, actor: Actor) -> None:
+    admit_call(automation, actor)
+    if isinstance(automation.trigger, WriteTrigger):
+        raise Invalid("automation_not_callable", f"{automation.name} runs only inside a write")
+    automation.args.validate(args)
+
+
+def _is_used(step: steps.Call) -> bool:
+    return step.returns or step.binds is not None
+
+
+def _as_json(value: Value) -> Value:
+    """The value as a replay will find it: a number from a call divides alike both times."""
+    return decode_json(encode_json(value))

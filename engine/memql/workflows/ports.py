@@ -1,0 +1,72 @@
+"""What a body reaches outside the language."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Protocol, TypeAlias
+
+from memql.errors import Forbidden, Invalid
+from memql.language.actors import Actor
+from memql.language.constructs import Action, Builtin
+from memql.language.program import Program
+from memql.language.scope import Ambient, Scope
+from memql.language.values import Payload, Value
+from memql.store.authorization import admit_call
+
+Executor: TypeAlias = Callable[[Payload, Actor], Awaitable[Value]]
+
+
+class Perform(Protocol):
+    """Carries out a capability. It never repeats an `operation` whose outcome is unreconciled."""
+
+    async def __call__(
+        self,
+        capability: str,
+        arguments: Payload,
+        *,
+        operation: str,
+        actor: Actor,
+        surface: str | None,
+    ) -> Value: ...
+
+
+@dataclass(frozen=True)
+class Ports:
+    executors: Mapping[str, Executor]
+    perform: Perform | None
+
+    async def builtin(self, builtin: Builtin, args: Payload, actor: Actor) -> Value:
+        admit_call(builtin, actor)
+        executor = self.executors.get(builtin.executor)
+        if executor is None:
+            raise Forbidden(
+                "scope_required",
+                f"{builtin.name} works only in a template that its native entry point runs",
+            )
+        builtin.args.validate(args)
+        return await executor(args, actor)
+
+    async def action(
+        self, action: Action, arguments: Payload, operation: str, actor: Actor, surface: str | None
+    ) -> Value:
+        if self.perform is None:
+            raise Invalid("capability_unavailable", f"nothing here serves {action.capability}")
+        output = await self.perform(
+            action.capability, arguments, operation=operation, actor=actor, surface=surface
+        )
+        return unwrapped(output)
+
+
+def capability_arguments(
+    program: Program, action: Action, args: Payload, actor: Actor, ambient: Ambient
+) -> Payload:
+    admit_call(action, actor)
+    action.args.validate(args)
+    arguments = action.arguments(Scope(args, actor, ambient))
+    program.capabilities[action.capability].args.validate(arguments)
+    return arguments
+
+
+def unwrapped(output: Value) -> Value:
+    """An action gives the `result` of an `{ok, result}` envelope."""
+    is_envelope = isinstance(output, dict) and output.get("ok") is True and "result" in output
+    return output["result"] if is_envelope else output

@@ -1,0 +1,71 @@
+"""What a body can come to run, whichever way its branches go."""
+
+import functools
+import hashlib
+from collections.abc import Callable, Iterator, Mapping
+
+from memql.language import steps
+from memql.language.constructs import Action, Automation, Construct, Logic
+from memql.language.program import Program
+
+
+def constructs_of(program: Program, kind: str) -> Mapping[str, Construct]:
+    by_kind: dict[str, Mapping[str, Construct]] = {
+        "query": program.queries,
+        "mutation": program.mutations,
+        "logic": program.logic,
+        "builtin": program.builtins,
+        "automation": program.automations,
+        "action": program.actions,
+    }
+    return by_kind[kind]
+
+
+def statements(block: steps.Block) -> Iterator[steps.Step]:
+    """Those of the block and of every block inside it."""
+    for step in block:
+        yield step
+        match step:
+            case steps.If():
+                inner = [*(body for _, body in step.branches), step.otherwise]
+            case steps.Switch():
+                inner = [*(body for _, body in step.cases), step.default]
+            case steps.Parallel():
+                inner = [body for _, body in step.branches]
+            case steps.For():
+                inner = [step.body]
+            case _:
+                inner = []
+        for body in inner:
+            yield from statements(body)
+
+
+def reachable(program: Program, entry: Construct) -> list[Construct]:
+    """`entry`, then everything that it calls at any depth, once each."""
+    found = [entry]
+    for construct in found:
+        for step in statements(construct.body if isinstance(construct, Logic | Automation) else ()):
+            if isinstance(step, steps.Call):
+                called = constructs_of(program, step.kind)[step.target]
+                if called not in found:
+                    found.append(called)
+    return found
+
+
+def fingerprint(program: Program, entry: Construct) -> str:
+    """Changes when a replay could take other steps: a body or an action was edited."""
+    return _fingerprints(program)(entry)
+
+
+@functools.lru_cache(maxsize=8)
+def _fingerprints(program: Program) -> Callable[[Construct], str]:
+    return functools.cache(functools.partial(_fingerprint, program))
+
+
+def _fingerprint(program: Program, entry: Construct) -> str:
+    parts = [
+        f"{construct.name} {construct.digest}"
+        for construct in reachable(program, entry)
+        if isinstance(construct, Logic | Automation | Action)
+    ]
+    return hashlib.sha256("\n".join(parts).encode()).hexdigest()

@@ -10,15 +10,15 @@ VERBS: Final = ("read", "create", "update", "delete", "execute")
 _EVERYONE: Final = frozenset(RANKS)
 _WRITERS: Final = _EVERYONE - {"reader"}
 _STAFF: Final = frozenset({"developer", "admin"})
-_DEVELOPERS: Final = frozenset({"developer"})
-_ADMINS: Final = frozenset({"admin"})
+_ADMIN: Final = frozenset({"admin"})
 GRANTS: Final[Mapping[str, Mapping[str, frozenset[str]]]] = {
-    "data": dict.fromkeys(VERBS, _WRITERS) | {"read": _EVERYONE},
-    "construct": dict.fromkeys(VERBS, _DEVELOPERS) | {"read": _STAFF},
-    "deployment": dict.fromkeys(VERBS, _DEVELOPERS) | {"read": _STAFF},
-    "principal": dict.fromkeys(VERBS, _ADMINS) | {"read": _STAFF},
-    "role": dict.fromkeys(VERBS, _ADMINS) | {"read": _STAFF},
-    "agent": dict.fromkeys(VERBS, _STAFF),
+    "data": {"read": _EVERYONE, "create": _WRITERS, "update": _WRITERS, "delete": _WRITERS},
+    "construct": dict.fromkeys(VERBS, frozenset({"developer"})) | {"read": _STAFF},
+    "deployment": {"execute": _STAFF},
+    "principal": {"read": _STAFF, "create": _ADMIN, "update": _ADMIN, "delete": _ADMIN},
+    "role": {"read": _STAFF, "create": _ADMIN, "update": _ADMIN},
+    "agent": {"read": _EVERYONE, "create": _ADMIN},
+    "admission": {"create": _STAFF},
     "cluster": {},
 }
 """For `@requiresCapability`: who holds each verb on each resource, besides the owner."""

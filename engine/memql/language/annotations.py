@@ -37,14 +37,14 @@ rankVisible,rankStrict,unowned=S)
         loop(maxDepth=X,until=X) mode(single,queued,restart,parallel,max=N)""",
     "capability": "disabled sideEffect(S)",
     "builtin": """disabled executor(S) alias(S)* sdk requiresCapability(S+)
-        args(profile=S,stringKey=S,additionalProperties=B,when=S,excludes=S)""",
+        args(profile=S,stringKey=S,additionalProperties=X,when=S,excludes=S)""",
     "seed": "disabled scope(S) templateFile(S) version(S)",
     "tool": """disabled handler(type=S,name=S,query=S,url=S,method=S) executionTime(S) destructive
         requiresConfirmation mcp requiresRank(S) requiresAgentRole(S+) allowedRoles(S+)""",
     "prompt": "disabled level(S) templateFile(S) defaultProvider(S)",
     "provider": "disabled base default vendor(S) extends(S) model(S) modality(S)",
     "policy": "primary(S) fallback(S)*",
-    "rule": """disabled when(|()|level=S,modality=S,prompt=S,role=S,actorRole=S,tag=S,touches=S)
+    "rule": """disabled when(()|level=S,modality=S,prompt=S,role=S,actorRole=S,tag=S,touches=S)
         policy(S) level(S) precedence(N) onUnavailable(S) exclude(S+)* locked""",
     "concept field": f"""required {_BOUNDS} minLength(N) open variant(discriminator=S) internal
         serverSet pii secret""",

@@ -1,5 +1,6 @@
 """Checks a set of domains as one program, and compiles it if nothing is refused."""
 
+import contextlib
 import sys
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -24,12 +25,11 @@ from memql.language.expressions.site import World
 from memql.language.models import Prompt, Tool
 from memql.language.names import Declared, Names
 from memql.language.program import Program
-from memql.language.sources import Domains, Findings, mount
+from memql.language.sources import Domains, Findings, ReportFull, mount
 
 C = TypeVar("C", bound=Construct)
 
 MAX_CHAIN_DEPTH: Final = 16
-CONFIG_KEYS: Final = frozenset({"version", "environment", "defaultProvider", "demoMode"})
 
 # Source may nest 256 deep, twice over through its specs, and each level takes several frames.
 sys.setrecursionlimit(max(sys.getrecursionlimit(), 6000))
@@ -51,13 +51,13 @@ def check(
     core: Domains,
     connectors: Collection[str],
     max_chain_depth: int = MAX_CHAIN_DEPTH,
-    config_keys: Collection[str] = CONFIG_KEYS,
 ) -> Checked:
     """Whatever the source holds, the answer is a verdict and never an exception."""
-    findings = Findings()
-    world = World(Names(mount(domains, core, findings)), config_keys)
-    concepts.check(world, connectors)
-    program = _program(world, max_chain_depth)
+    findings, world, program = Findings(), World(Names([])), None
+    with contextlib.suppress(ReportFull):
+        world = World(Names(mount(domains, core, findings)))
+        concepts.check(world, connectors)
+        program = _program(world, max_chain_depth)
     refusals = findings.refusals.in_order()
     return Checked(None if refusals else program, refusals, findings.warnings.in_order(), world)
 

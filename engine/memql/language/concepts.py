@@ -11,8 +11,8 @@ from memql.language.values import MISSING, Payload, Value
 
 MEMQL: Final = "memql"
 RESERVED_FIELDS: Final = frozenset(
-    """id createdat createdby partition concept payload schema type provenance row actor args now
-    config trace meta""".split()
+    {"id", "createdat", "createdby", "partition", "concept", "payload", "schema", "type"}
+    | {"provenance", "row", "actor", "args", "now", "config", "trace", "meta"}
 )
 """In lower case: no payload field has one of these names, however it is capitalised."""
 

@@ -7,7 +7,8 @@ from itertools import islice
 from typing import Final
 
 SHOWN_COLUMNS: Final = 160
-_MOST_COMPARED: Final = 1000
+_MOST_KNOWN: Final = 5000
+_MOST_COMPARED: Final = 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,7 @@ def render(refusal: Refusal) -> str:
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """The end of a message about a misspelt name, or "" where nothing known is close."""
-    by_folded = {word.casefold(): word for word in islice(known, _MOST_COMPARED)}
+    alike = (word for word in islice(known, _MOST_KNOWN) if abs(len(word) - len(name)) <= 4)
+    by_folded = {word.casefold(): word for word in islice(alike, _MOST_COMPARED)}
     close = difflib.get_close_matches(name[:100].casefold(), by_folded, n=1, cutoff=0.7)
     return f"; did you mean `{by_folded[close[0]]}`?" if close else ""

@@ -1,4 +1,4 @@
-"""The checked constructs that concern language models: what they are asked, offered and routed by."""
+"""The checked constructs about language models: tools, prompts, and how prompts are routed."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

@@ -126,9 +126,9 @@ class Names:
         namespace = declared.unit.namespace
         for name in (declared.name, *declared.notes.values("alias")):
             named = self._by_name[declared.kind, name]
-            rivals = named.values() if declared.kind in _GLOBAL_KINDS else ()
+            others = named.values() if declared.kind in _GLOBAL_KINDS else ()
             # A bundle may restate a core capability, as it may a core builtin's executor.
-            rivals = [d for d in rivals if d.kind == "rule" or d.unit.origin != "core"]
+            rivals = [d for d in others if d.kind == "rule" or d.unit.origin != "core"]
             if earlier := named.get(namespace) or next(iter(rivals), None):
                 place = f"{earlier.unit.domain}/{earlier.unit.path}:{earlier.node.at.line}"
                 message = f"`{name}` is already declared at {place}: rename one"

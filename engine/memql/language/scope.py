@@ -8,13 +8,15 @@ from memql.language.actors import Actor
 from memql.language.values import MISSING, Value
 
 BUDGET: Final = 1_000_000
+CONFIG: Final[Mapping[str, Value]] = {"authEnabled": True, "demoMode": False, "defaultProvider": ""}
+"""All that source may read as `config.<key>`."""
 
 
 @dataclass(frozen=True, slots=True)
 class Ambient:
     """What the installation supplies: `config.<key>`, `var(name)` and `secret(name)`."""
 
-    config: Mapping[str, Value] = field(default_factory=dict)
+    config: Mapping[str, Value] = field(default_factory=lambda: CONFIG)
     variables: Mapping[str, str] = field(default_factory=dict)
     secrets: Mapping[str, str] = field(default_factory=dict)
 

@@ -28,16 +28,23 @@ _NOT_TEXT: Final = re.compile("[\0\ud800-\udfff]")
 _LONGEST_SOURCE_LINE: Final = 2000
 
 
+class ReportFull(Exception):
+    """One domain has as many refusals as are reported, so checking further would only cost time."""
+
+
 @dataclass
 class Report:
     """Keeps one refusal of a code for each place, however often that place is looked at."""
 
+    stops: bool
     by_domain: dict[str, dict[tuple[str, int, int, str], Refusal]] = field(default_factory=dict)
 
     def add(self, refusal: Refusal) -> None:
         found = self.by_domain.setdefault(refusal.domain, {})
         if len(found) < MAX_REPORTED:
             found.setdefault((refusal.file, refusal.line, refusal.column, refusal.code), refusal)
+        elif self.stops:
+            raise ReportFull
 
     def in_order(self) -> list[Refusal]:
         domains = [self.by_domain[name] for name in sorted(self.by_domain)]
@@ -46,8 +53,8 @@ class Report:
 
 @dataclass
 class Findings:
-    refusals: Report = field(default_factory=Report)
-    warnings: Report = field(default_factory=Report)
+    refusals: Report = field(default_factory=lambda: Report(stops=True))
+    warnings: Report = field(default_factory=lambda: Report(stops=False))
 
 
 @dataclass(eq=False)

@@ -3,20 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from memql.errors import Invalid
+from memql.errors import Invalid, NotFound
 from memql.language import plans
 from memql.language.checker import Checked
 from memql.language.concepts import Field
-from memql.language.diagnostics import Refusal, render
-from memql.language.expressions.compiler import compile_plain, compile_test, is_row_lambda
+from memql.language.diagnostics import Refusal, render, suggest
+from memql.language.expressions.compiler import Compiler, compile_plain, compile_test, is_row_lambda
 from memql.language.expressions.lowering import lower
 from memql.language.expressions.site import Site, row_of
 from memql.language.names import Declared
-from memql.language.scope import Evaluator, RowTest
-from memql.language.sources import Findings, Unit
+from memql.language.program import Program
+from memql.language.scope import Evaluator, RowTest, Scope
+from memql.language.sources import Findings, Report, Unit
 from memql.language.syntax import nodes
 from memql.language.syntax.parser import File, clean, parse_expression
 from memql.language.syntax.tokens import Token
+from memql.language.values import Value, as_plain
 
 
 class Refused(Invalid):
@@ -24,7 +26,9 @@ class Refused(Invalid):
 
     def __init__(self, refusals: list[Refusal]) -> None:
         super().__init__(refusals[0].code, "\n".join(map(render, refusals)))
-        self.refusals = refusals
+
+    def __str__(self) -> str:
+        return self.message
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,12 +43,25 @@ def compile_expression(checked: Checked, source: str, namespace: str = "") -> Ev
     """A `row => ...` lambda is applied to the name `row` of the scope. Raises `Refused`."""
     site, expr = _parsed(checked, source, namespace)
     if isinstance(expr, nodes.Lambda) and is_row_lambda(site, expr):
-        test = compile_test(site, expr, row_of(None))
-        _raise_if_refused(site)
-        return lambda scope: test(scope, scope.names.get("row"))
-    evaluate = compile_plain(site, expr)
+        evaluate = _applied_to_row(site, expr)
+    else:
+        evaluate = compile_plain(site, expr)
     _raise_if_refused(site)
     return evaluate
+
+
+def _applied_to_row(site: Site, function: nodes.Lambda) -> Evaluator:
+    """A field on its own is a condition, as in a filter. What is computed is shown as it is."""
+    parameter, body = row_of(None), function.body
+    compiler = Compiler(site, {function.parameters[0]: parameter})
+    is_read = isinstance(body, nodes.Member)
+    evaluate = compiler.whole(body, compiler.condition(body) if is_read else compiler.value(body))
+
+    def apply(scope: Scope) -> Value:
+        scope.parameters[parameter] = scope.names.get("row")
+        return as_plain(evaluate(scope))
+
+    return apply
 
 
 def compile_filter(
@@ -64,9 +81,26 @@ def compile_filter(
     raise Refused(site.owner.unit.findings.refusals.in_order())
 
 
+def find_logic(checked: Checked, name: str, namespace: str = "") -> tuple[Program, str]:
+    """The program, and the qualified name in it of a logic whose namespace may be left out."""
+    if checked.program is None:
+        raise Refused(checked.refusals)
+    logic = checked.program.logic
+    exact = [full for full in (name, f"{namespace}.{name}") if full in logic]
+    found = exact[:1] or [full for full in logic if full.endswith(f".{name}")]
+    if len(found) > 1:
+        raise Invalid("construct_ambiguous", f"say which logic you mean: {', '.join(found)}")
+    if not found:
+        hint = suggest(name, [full.rpartition(".")[2] for full in logic]) or "; name its --bundle"
+        raise NotFound("construct_unknown", f"there is no logic `{name}`{hint}")
+    return checked.program, found[0]
+
+
 def _parsed(checked: Checked, source: str, namespace: str) -> tuple[Site, nodes.Expr]:
     text = clean(source)
-    unit = Unit("", "expression", namespace, "bundle", File(text), {}, Findings())
+    unit = Unit(
+        "", "expression", namespace, "bundle", File(text), {}, Findings(Report(stops=False))
+    )
     start = Token("END", "", 0, 1, starts_line=True)
     owner = Declared(unit, nodes.Declaration(start, "expression", "", None, ()))
     expr = parse_expression(text)

@@ -252,7 +252,7 @@ def _block(fields: Mapping[str, Field], is_open: bool, subject: Subject) -> Chec
                     undeclared(key, item)
                 elif item is not None or not takes_null:
                     check(item)
-            for key, check in variants:
+            for key, check in variants:  # noqa: B007 (the handler below reads it)
                 check(value)
         except _Problem as problem:
             problem.path.insert(0, key)

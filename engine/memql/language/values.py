@@ -88,13 +88,15 @@ def as_rows(result: Value) -> Value:
 
 
 def as_plain(value: Value) -> Value:
-    """The value as it leaves a body: each row in it becomes a map, and missing becomes nil."""
+    """The value as it leaves a body, which is as its JSON would give it back."""
     if isinstance(value, dict):
         return {key: as_plain(item) for key, item in value.items()}
     if isinstance(value, list):
         return [as_plain(item) for item in value]
     if isinstance(value, Row):
         return value.as_map()
+    if type(value) is Integer:
+        return int(value)
     return None if value is MISSING else value
 
 

@@ -37,7 +37,7 @@ def row_authz(declared: Declared, fields: Mapping[str, Field]) -> RowAuthz:
         problems.append("`rankFloor` does not go with `owner=`; `rankVisible` does")
     if owner not in (None, "id") and owner not in fields:
         problems.append(f"`{owner}` is not a field{suggest(owner, fields)}")
-    elif owner in fields and fields[owner].type.name not in ("string", "any"):
+    elif owner and owner in fields and fields[owner].type.name not in ("string", "any"):
         problems.append(f"`{owner}` holds a user's id, so it must be a string")
     if problems:
         declared.refuse(note.at, "row_authz_invalid", f"in @rowAuthz, {'; '.join(problems)}")
@@ -68,12 +68,13 @@ def admitted_roles(declared: Declared) -> frozenset[str] | None:
         gates.append(frozenset(role for role in RANKS if RANKS[role] >= RANKS[rank.values[0]]))
     if grant := declared.notes.get("requiresCapability"):
         verb, resource = grant.values[0], grant.values[-1]
-        if len(grant.values) == 2 and verb in VERBS and resource in GRANTS:
-            gates.append(GRANTS[resource].get(verb, frozenset()) | {"owner"})
+        known = resource in GRANTS or resource.startswith("app:")
+        if len(grant.values) == 2 and verb in VERBS and known:
+            gates.append(GRANTS.get(resource, {}).get(verb, frozenset()) | {"owner"})
         else:
             message = (
                 f"@requiresCapability takes a verb ({', '.join(VERBS)}), "
-                f"then a resource ({', '.join(GRANTS)})"
+                f"then a resource ({', '.join(GRANTS)}, or app:<name>)"
             )
             declared.refuse(grant.at, "grant_unknown", message)
     return frozenset.intersection(*gates) if gates else None

@@ -65,8 +65,8 @@ def check_automation(world: World, declared: Declared, max_chain_depth: int) -> 
         body=body.steps,
         trigger=trigger,
         template="template" in declared.notes,
-        filter=compile_test(site, function, row_of(concept)) if function else None,
-        preconditions=_preconditions(site, before_write),
+        filter=compile_test(site.at("filter"), function, row_of(concept)) if function else None,
+        preconditions=_preconditions(site.at("body"), before_write),
         mode=_mode(declared),
         max_depth=_loop(site, trigger, function, max_chain_depth),
         journal=_journal(declared, trigger),
@@ -171,7 +171,7 @@ def _loop(
     if not isinstance(until, nodes.Lambda) or len(until.parameters) != 1:
         declared.refuse(note.at, "loop_until_form", "@loop needs `until=row => ...`")
     elif isinstance(trigger, EventTrigger) and is_row_lambda(site, until):
-        compile_test(site, until, row_of(None))
+        compile_test(site.at("filter"), until, row_of(None))
         _check_until_stops(declared, until, function)
     return depth
 

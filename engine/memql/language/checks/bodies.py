@@ -27,7 +27,7 @@ MAX_PARALLEL: Final = 64
 
 
 class Body:
-    """Compiles on construction. `calls`, `published` and `sets` say what the steps can bring about."""
+    """Compiles on construction. `calls`, `published` and `sets` say what the steps can do."""
 
     def __init__(self, site: Site, before_write: bool = False, row: Concept | None = None) -> None:
         """`row` is the concept that a before-write body runs in the writes of."""
@@ -42,7 +42,9 @@ class Body:
         self._bindings = Bindings(site.owner, written)
         if before_write:
             self._bindings.provide("row")
-        self.site = replace(site, binding=self._bindings.reads, bound=self._bindings.visible)
+        self.site = replace(
+            site.at("body"), binding=self._bindings.reads, bound=self._bindings.visible
+        )
         self.steps = self._block(written)
 
     def _block(self, block: nodes.Block) -> steps.Block:
@@ -88,7 +90,9 @@ class Body:
             self._declared.refuse(form.at, "body_return_in_parallel", message)
         if isinstance(form.value, nodes.Call):
             return replace(self._call(form.value, after), returns=True)
-        return steps.Return(form.at.line, form.value and compile_plain(self.site, form.value))
+        return steps.Return(
+            form.at.line, compile_plain(self.site, form.value) if form.value else None
+        )
 
     def _call(self, call: nodes.Call, after: Trailers) -> steps.Call:
         declared, kind, target = self._declared, call.at.text, None
@@ -162,7 +166,7 @@ class Body:
             self._declared.refuse(form.width.at, "body_parallel_width", message)
         with self._bindings.own_scope():
             self._bindings.bind(form.variable)
-            where = form.guard and compile_condition(self.site, form.guard)
+            where = compile_condition(self.site, form.guard) if form.guard else None
             body = self._side_by_side(form.body) if form.width else self._block(form.body)
         return steps.For(
             form.at.line,

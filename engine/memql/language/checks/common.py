@@ -59,7 +59,7 @@ def choice(
 ) -> str | None:
     """The annotation's string, or that of its `key`, if it is there and is one of `allowed`."""
     note = declared.notes.get(annotation)
-    value: str | None = note and (note.keys.get(key) if key else note.values[0])
+    value: str | None = None if note is None else note.keys.get(key) if key else note.values[0]
     if note is None or value is None:
         return None
     what = f"`{key}` of @{annotation}" if key else f"@{annotation}"

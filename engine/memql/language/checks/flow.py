@@ -1,6 +1,6 @@
 """What only the whole program shows: which body can reach which, by a call or by an event."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from memql.language import graphs
@@ -80,14 +80,16 @@ class Flow:
                         declared.refuse(call.at, "before_write_writes", message)
 
     def _check_leases(self) -> None:
-        holders: dict[tuple[str, str], Declared] = {}
+        """Bundles may share a lease, so long as it stays with one role."""
+        holders: dict[str, dict[str, tuple[Declared, ScheduleTrigger]]] = {}
         for declared, automation in self._automations().items():
-            if isinstance(automation.trigger, ScheduleTrigger) and (
-                lease := automation.trigger.lease
-            ):
-                holder = holders.setdefault((automation.domain, lease), declared)
-                if holder is not declared:
-                    message = f"{holder.name} already has the lease `{lease}`: name another"
+            trigger = automation.trigger
+            if isinstance(trigger, ScheduleTrigger) and trigger.lease:
+                by_domain = holders.setdefault(trigger.lease, {})
+                holder, _ = by_domain.setdefault(automation.domain, (declared, trigger))
+                first, placed = next(iter(by_domain.values()))
+                if holder is not declared or placed.node != trigger.node:
+                    message = f"{first.qualified} has the lease `{trigger.lease}`: name another"
                     declared.refuse(declared.at("trigger"), "trigger_node_placement", message)
 
     def _check_event_cycles(self, calls: Mapping[Declared, list[Declared]]) -> None:
@@ -101,24 +103,32 @@ class Flow:
             elif isinstance(trigger, WriteTrigger):
                 adjusted.setdefault(trigger.concept, []).extend(self.workflows[declared].body.sets)
         patterns = [topic for topic in listeners if has_wildcard(topic)]
-        fires = {
+        heard = {
             declared: [
-                listener
+                (pattern, known)
                 for topic, known in self._events(workflow, adjusted)
-                for pattern in {topic, *[p for p in patterns if topic_matches(p, topic)]}
-                for listener in listeners.get(pattern, ())
-                if not self._is_filtered_out(listener, known)
+                for pattern in [topic, *[p for p in patterns if topic_matches(p, topic)]]
             ]
             for declared, workflow in self.workflows.items()
         }
-        for cycle in graphs.cycles({d: calls[d] + fires[d] for d in self.workflows}):
-            fired = {listener for member in cycle for listener in fires[member]}
-            if first := next((member for member in cycle if member in fired), None):
-                message = (
-                    f"what it writes or publishes can start it again ({_listed(cycle)}): narrow its "
-                    "@filter, or permit that with `@loop(maxDepth=..., until=row => ...)`"
-                )
-                first.refuse(first.at("trigger"), "loop_cycle", message)
+        # Filters are costly to judge, so first find what would be a cycle without them.
+        unfiltered: dict[Declared | str, Sequence[Declared | str]] = {
+            **{d: [*calls[d], *[pattern for pattern, _ in heard[d]]] for d in self.workflows}
+        }
+        unfiltered.update(listeners.items())
+        for suspects in graphs.cycles(unfiltered):
+            inside = set(suspects)
+            fires = {
+                declared: [
+                    listener
+                    for pattern, known in heard[declared]
+                    for listener in listeners.get(pattern, ())
+                    if listener in inside and not self._is_filtered_out(listener, known)
+                ]
+                for declared in suspects
+                if isinstance(declared, Declared)
+            }
+            _refuse_event_cycles(calls, fires)
 
     def _is_filtered_out(self, listener: Declared, known: Payload) -> bool:
         workflow = self.workflows[listener]
@@ -143,6 +153,19 @@ class Flow:
                 known = known | {"firstVersion": False}
             events.append((row_topic("created", mutation.concept), known))
         return events
+
+
+def _refuse_event_cycles(
+    calls: Mapping[Declared, list[Declared]], fires: Mapping[Declared, list[Declared]]
+) -> None:
+    for cycle in graphs.cycles({declared: calls[declared] + fires[declared] for declared in fires}):
+        fired = {listener for member in cycle for listener in fires.get(member, ())}
+        if first := next((member for member in cycle if member in fired), None):
+            message = (
+                f"what it writes or publishes can start it again ({_listed(cycle)}): narrow its "
+                "@filter, or permit that with `@loop(maxDepth=..., until=row => ...)`"
+            )
+            first.refuse(first.at("trigger"), "loop_cycle", message)
 
 
 def _listed(cycle: list[Declared]) -> str:

@@ -98,7 +98,7 @@ def check_action(
 
 def _is_plain(expr: nodes.Expr) -> bool:
     if isinstance(expr, nodes.List | nodes.Map):
-        return all([_is_plain(child) for child in nodes.children(expr)])
+        return all(map(_is_plain, nodes.children(expr)))
     return isinstance(expr, nodes.Literal) or nodes.dotted(expr)[:1] == ("args",)
 
 

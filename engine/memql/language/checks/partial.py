@@ -1,4 +1,4 @@
-"""Evaluates what can be known at load, to tell whether a write is sure to fail a trigger's filter."""
+"""Tells, from what is known at load, whether a write is sure to fail a trigger's filter."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -64,4 +64,4 @@ def _reads_only(expr: nodes.Expr, row: str, known: Payload) -> bool:
             return root in (row, "args") and expr.name in known
         case nodes.Name() | nodes.Lambda():
             return False
-    return all([_reads_only(child, row, known) for child in nodes.children(expr)])
+    return all(_reads_only(child, row, known) for child in nodes.children(expr))

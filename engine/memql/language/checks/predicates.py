@@ -7,7 +7,7 @@ from memql.language import graphs
 from memql.language.checks.shapes import Shape
 from memql.language.concepts import Type
 from memql.language.expressions import calls, inference
-from memql.language.expressions.compiler import Compiler, compile_test, is_row_lambda
+from memql.language.expressions.compiler import Compiler, compile_named_test, is_row_lambda
 from memql.language.expressions.lowering import lower
 from memql.language.expressions.site import NamedPredicate, Parameter, Site, World, row_of
 from memql.language.names import Declared
@@ -42,7 +42,7 @@ def check(world: World, shapes: Mapping[Declared, Shape | None]) -> None:
 
 
 def _site(world: World, declared: Declared) -> Site:
-    return Site(world, declared, declared.refuse, "row", actor="forbidden")
+    return Site(world, declared, declared.refuse, "refine", actor="forbidden")
 
 
 def _applies(world: World, declared: Declared) -> list[Declared]:
@@ -65,12 +65,12 @@ def _predicate(
     parameter, on_actor = subject
     test: RowTest | None = None
     if on_actor:
-        test = compile_test(site, function, parameter)
+        test = compile_named_test(site, function, parameter)
     elif is_row_lambda(site, function):
         lower(site, function, parameter)
         only_sql: list[object] = []
         quiet = replace(site, position="alone", refuse=lambda *refusal: only_sql.append(refusal))
-        test = compile_test(quiet, function, parameter)
+        test = compile_named_test(quiet, function, parameter)
         test = None if only_sql else test
     if declared.refused:
         return None
@@ -87,7 +87,7 @@ def _subject(
     """What the parameter reads, and whether that is the actor."""
     at = declared.node.subject
     if at is None:
-        return Parameter(), False
+        return Parameter(stored=lambda scope: scope.parameters.get(declared, False)), False
     code = "signature_concept_unresolved"
     found = world.names.require(declared, at, at.text, code, "concept", "shape")
     if found in world.concepts:

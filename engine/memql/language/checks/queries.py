@@ -49,7 +49,7 @@ def check(world: World, declared: Declared, shapes: Mapping[Declared, Shape | No
         sort=_sort(declared, concept, clauses["sort"]) if concept and "sort" in clauses else (),
         page_size=_page_size(declared, clauses["paginate"]) if "paginate" in clauses else None,
         unbounded="unbounded" in declared.notes,
-        refine=compile_test(site.at("row"), refine, row) if refine else None,
+        refine=compile_test(site.at("refine"), refine, row) if refine else None,
         count="count" in clauses,
         as_of=_as_of(site, clauses["asOf"]) if "asOf" in clauses else None,
         shape={key: held.source for key, held in shape.keys.items()} if shape else None,

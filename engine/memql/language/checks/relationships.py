@@ -50,14 +50,9 @@ def _relationship(world: World, declared: Declared, note: annotations.Note) -> R
     target, outgoing = world.concepts[found], keys["direction"] == "outgoing"
     holder, field = world.concepts[declared] if outgoing else target, keys["field"]
     path = tuple(field.split("."))
-    is_column = field in _COLUMNS and keys.get("fieldSource") != "payload"
-    if not is_column and (
-        keys.get("fieldSource") == "table" or not field_at(holder.schema.fields, path)
-    ):
-        hint = suggest(field, holder.schema.fields)
-        if keys.get("fieldSource") == "table":
-            hint = f" in its table, where the columns are {' and '.join(_COLUMNS)}"
-        declared.refuse(at, "field_unknown", f"{holder.name} has no field `{field}`{hint}")
+    if field not in _COLUMNS and not field_at(holder.schema.fields, path):
+        message = f"{holder.name} has no field `{field}`{suggest(field, holder.schema.fields)}"
+        (declared.refuse if outgoing else declared.warn)(at, "field_unknown", message)
     return Relationship(keys["type"], path, target.id, outgoing, keys.get("as"))
 
 

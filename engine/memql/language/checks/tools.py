@@ -1,7 +1,7 @@
 """Tools and prompts: what a model is offered, and what it is asked."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Final
 
@@ -14,8 +14,10 @@ from memql.language.expressions.compiler import compile_payload, compile_value
 from memql.language.expressions.site import Site, World
 from memql.language.models import LEVELS, CallHandler, Prompt, Tool, WebhookHandler
 from memql.language.names import Declared
+from memql.language.scope import Scope
 from memql.language.syntax import nodes
 from memql.language.syntax.parser import parse_expression
+from memql.language.values import Payload
 
 _NEEDS: Final = {"function": "name", "query": "query", "webhook": "url", "delegate": "type"}
 _CALLABLE: Final = ("builtin", "query", "mutation", "logic", "automation")
@@ -64,7 +66,7 @@ def _handler(
         target = world.names.require(
             declared, note.at, source, "tool_handler", *_CALLABLE, anywhere=True
         )
-        return target and CallHandler(target.kind, target.qualified, lambda scope: dict(scope.args))
+        return _calling(target, lambda scope: dict(scope.args))
 
     def refuse(_: object, code: str, message: str) -> None:
         declared.refuse(note.at, code, f"in `{_NEEDS[kind]}=`, {message}")
@@ -81,6 +83,10 @@ def _handler(
     return WebhookHandler(compile_value(site, expr), method)
 
 
+def _calling(target: Declared | None, arguments: Callable[[Scope], Payload]) -> CallHandler | None:
+    return CallHandler(target.kind, target.qualified, arguments) if target else None
+
+
 def _call_handler(site: Site, note: Note, expr: nodes.Expr) -> CallHandler | None:
     match expr:
         case nodes.Function(name="paginate", arguments=[nodes.Call() as call, size]):
@@ -91,8 +97,7 @@ def _call_handler(site: Site, note: Note, expr: nodes.Expr) -> CallHandler | Non
             target = names.require(
                 site.owner, note.at, expr.name, "tool_handler", kind.text, anywhere=True
             )
-            arguments = compile_payload(site, expr.arguments)
-            return target and CallHandler(target.kind, target.qualified, arguments)
+            return _calling(target, compile_payload(site, expr.arguments))
     site.refuse(note.at, "tool_handler", "write one call, such as `query books(tag: args.tag)`")
     return None
 
@@ -115,7 +120,7 @@ def check_prompt(world: World, declared: Declared) -> Prompt:
 
 
 def _root_variables(text: str) -> Iterator[str]:
-    """What a Go template reads from its data. Inside `range` and `with`, the dot is not the data."""
+    """What a Go template reads from its data. In `range` and `with`, the dot is not the data."""
     moved_dot = [False]
     for action in _ACTION.finditer(text):
         code = _QUOTED.sub("", action[1]).strip("- \t\n")

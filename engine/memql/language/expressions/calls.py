@@ -54,7 +54,7 @@ def forgiving(
 
 def method(compiler: "Compiler", call: nodes.Method) -> Evaluator:
     site, name = compiler.site, call.name
-    receiver, stored = compiler.value(call.of), compiler.stored(call.of)
+    receiver, stored = compiler.traced(call.of)
     entry = catalog.METHODS.get(name)
     if name == "contains":
         message = "`.contains` is retired: write `s.includes(part)` or `value in list`"
@@ -65,6 +65,9 @@ def method(compiler: "Compiler", call: nodes.Method) -> Evaluator:
         site.refuse(call.at, code, f"there is no method `{name}`{hint}")
     if entry is None or not check_arguments(site, call, entry.takes):
         return nothing
+    if name == "includes":
+        part, part_is_stored = compiler.traced(call.arguments[0])
+        return forgiving(entry.run, receiver, part, [stored, part_is_stored])
     known = compiler.type_of(call.of)
     element = known.element if known and known.name == "list" else None
     arguments = [
@@ -73,9 +76,6 @@ def method(compiler: "Compiler", call: nodes.Method) -> Evaluator:
         else compiler.value(argument)
         for letter, argument in zip(entry.takes, call.arguments, strict=False)
     ]
-    if name == "includes":
-        either = [stored, compiler.stored(call.arguments[0])]
-        return forgiving(entry.run, receiver, arguments[0], either)
     run = entry.run
 
     def evaluate(scope: Scope) -> Value:
@@ -225,13 +225,13 @@ def _application(compiler: "Compiler", call: nodes.Function) -> Evaluator:
         return nothing
     if predicate.on_actor and site.actor != "forbidden":
         return lambda scope: test(scope, catalog.envelope(scope))
-    subject, size = (
-        compiler.value(call.arguments[0]),
-        sum(1 for _ in nodes.walk(predicate.function)),
-    )
+    subject, stored = compiler.traced(call.arguments[0])
+    size = sum(1 for _ in nodes.walk(predicate.function))
 
     def evaluate(scope: Scope) -> bool:
         _spend(scope, size)
-        return test(scope, subject(scope))
+        argument = subject(scope)
+        scope.parameters[predicate.declared] = stored(scope)
+        return test(scope, argument)
 
     return evaluate

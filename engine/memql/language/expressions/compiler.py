@@ -9,7 +9,7 @@ from memql.language.expressions import calls, inference, operators, reads
 from memql.language.expressions.site import ROOTS, Parameter, Site
 from memql.language.scope import BUDGET, Condition, Evaluator, RowTest, Scope
 from memql.language.syntax import nodes
-from memql.language.values import MISSING, Payload, Row, Value, as_plain, is_blank, type_name
+from memql.language.values import MISSING, Payload, Value, as_plain, is_blank, type_name
 
 
 def compile_value(site: Site, expr: nodes.Expr) -> Evaluator:
@@ -23,7 +23,7 @@ def compile_plain(site: Site, expr: nodes.Expr) -> Evaluator:
 
     def plain(scope: Scope) -> Value:
         value = evaluate(scope)
-        return as_plain(value) if isinstance(value, dict | list | Row) else value
+        return value if type(value) is str or value is MISSING else as_plain(value)
 
     return plain
 
@@ -40,11 +40,19 @@ def compile_condition(site: Site, expr: nodes.Expr) -> Condition:
 def compile_test(site: Site, function: nodes.Lambda, parameter: Parameter) -> RowTest:
     """`function` has passed `is_row_lambda`."""
     compiler = Compiler(site, {function.parameters[0]: parameter})
-    condition = compiler.whole(function.body, compiler.condition(function.body))
+    return _applied_to(parameter, compiler.whole(function.body, compiler.condition(function.body)))
 
+
+def compile_named_test(site: Site, function: nodes.Lambda, parameter: Parameter) -> RowTest:
+    """For a spec or a trait, which spends the budget of the expression that applies it."""
+    compiler = Compiler(site, {function.parameters[0]: parameter})
+    return _applied_to(parameter, compiler.condition(function.body))
+
+
+def _applied_to(parameter: Parameter, condition: Condition) -> RowTest:
     def test(scope: Scope, row: Value) -> bool:
         scope.parameters[parameter] = row
-        return bool(condition(scope))
+        return condition(scope)
 
     return test
 
@@ -108,11 +116,7 @@ class Compiler:
             case nodes.Literal(value=constant):
                 return lambda _: constant
             case nodes.Name() | nodes.Member():
-                root, members = nodes.chain(expr)
-                if isinstance(root, nodes.Name):
-                    return reads.read(self.site, self.parameters, root, members)
-                reads.check_hyphens(self.site, *members)
-                return reads.through(self.value(root), tuple(hop.name for hop in members))
+                return self.traced(expr)[0]
             case nodes.Infix():
                 return self._infix(expr)
             case nodes.Method():
@@ -146,21 +150,22 @@ class Compiler:
                 )
         return reads.nothing
 
-    def is_boolean(self, expr: nodes.Expr) -> bool:
-        """Refuses a predicate that is sure not to be a bool. A body finds that out when it runs."""
+    def check_boolean(self, expr: nodes.Expr) -> None:
+        """Refuses a test of a row that is sure not to be a bool. A body finds out when it runs."""
+        if self.site.position not in ("sql", "refine", "filter"):
+            return
         known = self.type_of(expr)
-        if known is None or known.name == "bool" or self.site.position not in ("sql", "row"):
-            return True
-        message = "a condition is true or false, and this is neither: compare it with something"
-        self.site.refuse(expr.at, "lower_not_boolean", message)
-        return False
+        if known.name != "bool" if known else isinstance(expr, nodes.Literal):
+            message = "a condition is true or false, and this is neither: compare it with something"
+            self.site.refuse(expr.at, "lower_not_boolean", message)
 
     def condition(self, expr: nodes.Expr) -> Condition:
-        self.is_boolean(expr)
+        self.check_boolean(expr)
         if isinstance(expr, nodes.Ternary):
             holds, then, otherwise = [self.condition(part) for part in nodes.children(expr)]
             return lambda scope: then(scope) if holds(scope) else otherwise(scope)
-        evaluate, stored = self.value(expr), self.stored(expr)
+        evaluate, stored = self.traced(expr)
+        line = expr.at.line
 
         def condition(scope: Scope) -> bool:
             value = evaluate(scope)
@@ -168,46 +173,36 @@ class Compiler:
                 return True
             if value is False or value is None or value is MISSING or stored(scope):
                 return False
-            message = f"a condition is true or false, not {type_name(value)}"
-            raise Invalid("condition_not_boolean", f"line {expr.at.line}: {message}")
+            message = f"the condition on line {line} must be true or false, not {type_name(value)}"
+            raise Invalid("condition_not_boolean", message)
 
         return condition
 
-    def stored(self, expr: nodes.Expr) -> Condition:
-        """Whether the value comes from a stored row, where a wrong type is no error, as in SQL.
+    def traced(self, expr: nodes.Expr) -> tuple[Evaluator, Condition]:
+        """The value, and whether it is from a stored row, where, as in SQL, a wrong type is false.
 
         Only a value of the wrong type asks, so the answer may take a second evaluation.
         """
         root, members = nodes.chain(expr)
-        parameter = self.parameters.get(root.name) if isinstance(root, nodes.Name) else None
-        inherited = parameter.stored if parameter else None
-        start: list[Evaluator] = []
-
-        def stored(scope: Scope) -> bool:
-            if inherited and inherited(scope):
-                return True
-            if not members:
-                return False
-            if not start:
-                start.append(self._again(root))
-            value = start[0](scope)
-            for hop in members:
-                if isinstance(value, Row):
-                    return True
-                value = operators.member(value, hop.name)
-            return False
-
-        return stored
-
-    def _again(self, expr: nodes.Expr) -> Evaluator:
-        """Compiles what has loaded already, after the names around it have gone out of reach."""
-        site = replace(self.site, position="alone", refuse=lambda *_: None, binding=lambda _: True)
-        return replace(self, site=site).value(expr)
+        keys = tuple(hop.name for hop in members)
+        if not isinstance(root, nodes.Name):
+            reads.check_hyphens(self.site, *members)
+            start = self.value(root)
+            return reads.through(start, keys), reads.passes_row(start, keys)
+        evaluate = reads.read(self.site, self.parameters, root, members)
+        name, parameter = root.name, self.parameters.get(root.name)
+        if parameter is None:
+            return evaluate, reads.passes_row(lambda scope: scope.names.get(name), keys)
+        passes_row = reads.passes_row(lambda scope: scope.parameters[parameter], keys)
+        return evaluate, lambda scope: parameter.stored(scope) or passes_row(scope)
 
     def _infix(self, expr: nodes.Infix) -> Evaluator:
         symbol = expr.operators[0]
         if symbol in ("&&", "||"):
             return _connective([self.condition(part) for part in expr.operands], symbol == "||")
+        if symbol in ("in", "startsWith"):
+            left, (right, stored) = self.value(expr.operands[0]), self.traced(expr.operands[1])
+            return calls.forgiving(operators.BINARY[symbol], left, right, [stored])
         operands = [self.value(part) for part in expr.operands]
         if symbol == "??":
             return _coalescing(operands)
@@ -216,8 +211,6 @@ class Compiler:
         if len(steps) > 1:
             return _fold(first, steps)
         [(apply, second)] = steps
-        if symbol in ("in", "startsWith"):
-            return calls.forgiving(apply, first, second, [self.stored(expr.operands[1])])
         return lambda scope: apply(first(scope), second(scope))
 
 

@@ -9,7 +9,7 @@ from memql.language import plans
 from memql.language.expressions import calls, catalog, reads, traversals
 from memql.language.expressions.compiler import Compiler
 from memql.language.expressions.operators import COMPARISONS
-from memql.language.expressions.site import INTRINSICS, NamedPredicate, Parameter, Site
+from memql.language.expressions.site import INTRINSICS, NamedPredicate, Parameter, Site, row_of
 from memql.language.syntax import nodes
 from memql.language.syntax.tokens import Token
 
@@ -50,7 +50,7 @@ class Lowering:
             raise _PlanTooLarge
         if not self._reads_row(expr):
             return plans.Constant(self.compiler.whole(expr, self.compiler.condition(expr)))
-        self.compiler.is_boolean(expr)
+        self.compiler.check_boolean(expr)
         match expr:
             case nodes.Infix(operators=["&&" | "||" as symbol, *_]):
                 operands = tuple([self.predicate(operand) for operand in expr.operands])
@@ -62,6 +62,9 @@ class Lowering:
             case nodes.Prefix(operator="!"):
                 return self._negation(expr.operand)
             case nodes.Ternary():
+                branches = [self.compiler.type_of(part) for part in (expr.then, expr.otherwise)]
+                if any(branch and branch.name != "bool" for branch in branches):
+                    return self.refuse(expr.at, f"{_spoken(expr)} cannot run in SQL")
                 then = plans.And((self.predicate(expr.condition), self.predicate(expr.then)))
                 otherwise = (self._negation(expr.condition), self.predicate(expr.otherwise))
                 return plans.Or((then, plans.And(otherwise)))
@@ -155,7 +158,9 @@ class Lowering:
         parameter = predicate.parameter
         if declared.kind == "trait":
             concept = self.compiler.parameters[nodes.dotted(subject)[0]].concept
-            parameter = Parameter(self.compiler.type_of(subject), concept if place == ROW else None)
+            parameter = (
+                row_of(concept) if place == ROW else Parameter(self.compiler.type_of(subject))
+            )
 
         def blame(_: Token, code: str, message: str) -> None:
             self.site.refuse(call.at, code, f"in {declared.kind} {declared.name}, {message}")

@@ -29,7 +29,7 @@ MAX_LENGTH: Final = 16_000_000
 """Of a string or a list that `+` makes."""
 
 _LARGEST: Final = int(sys.float_info.max)
-_DECIMALS: Final = decimal.Context(prec=400)
+_DECIMALS: Final = decimal.Context(prec=400, Emin=-400)
 _COLUMNS: Final = {
     "id": "id",
     "concept": "concept",

@@ -9,9 +9,9 @@ from memql.language.expressions import catalog
 from memql.language.expressions.inference import field_of
 from memql.language.expressions.operators import member
 from memql.language.expressions.site import ROOTS, Parameter, Site
-from memql.language.scope import Evaluator, Scope
+from memql.language.scope import CONFIG, Condition, Evaluator, Scope
 from memql.language.syntax import nodes
-from memql.language.values import MISSING, Value
+from memql.language.values import MISSING, Row, Value
 
 PARTITION: Final = "default"
 _EVENT_KEYS: Final = ("topic", "kind", "timestamp", "actor")
@@ -35,6 +35,20 @@ def through(start: Evaluator, keys: tuple[str, ...]) -> Evaluator:
     return read
 
 
+def passes_row(start: Evaluator, keys: tuple[str, ...]) -> Condition:
+    """Whether the way from `start` through `keys` leads into a row."""
+
+    def passes(scope: Scope) -> bool:
+        value = start(scope) if keys else None
+        for key in keys:
+            if isinstance(value, Row):
+                return True
+            value = member(value, key)
+        return False
+
+    return passes
+
+
 def check_hyphens(site: Site, *parts: nodes.Name | nodes.Member) -> bool:
     for part in parts:
         if "-" in part.name:
@@ -51,8 +65,9 @@ def check_fields(site: Site, holder: Type | None, members: list[nodes.Member]) -
         found = field_of(holder, hop.name)
         if found is None:
             message = f"there is no field `{hop.name}` here{suggest(hop.name, holder.fields or ())}"
-            report = site.owner.warn if site.position == "body" else site.refuse
-            return report(hop.at, "lower_unknown_field", message)
+            report = site.refuse if site.position in ("sql", "refine") else site.owner.warn
+            report(hop.at, "lower_unknown_field", message)
+            return
         enters = hop is not members[-1] and found.type.name in ("object", "map")
         if site.position == "sql" and enters and not found.required and not hop.optional:
             message = f"`{hop.name}` is optional, so step into it with `.?{hop.name}`"
@@ -74,11 +89,9 @@ def read(
     if name == "actor":
         return _actor(site, root, members, keys)
     if name == "config":
-        allowed = site.world.config_keys
-        if keys and allowed is not None and keys[0] not in allowed:
-            known = f"; the keys are {', '.join(sorted(allowed))}" if allowed else ""
-            message = f"`config.{keys[0]}` is not a setting that source may read"
-            site.refuse(members[0].at, "body_config_unknown", message + known)
+        if keys and keys[0] not in CONFIG:
+            message = f"there is no `config.{keys[0]}`; the keys are {', '.join(CONFIG)}"
+            site.refuse(members[0].at, "body_config_unknown", message)
         return through(lambda scope: dict(scope.ambient.config), keys)
     if name in ("now", "partition"):
         return through(catalog.now if name == "now" else lambda _: PARTITION, keys)
@@ -104,7 +117,7 @@ def _argument(
     if site.args is not None and name not in site.args:
         hint = suggest(name, site.args) or ": add it to the `args` block"
         site.refuse(members[0].at, "args_undeclared", f"`args.{name}` is not declared{hint}")
-    listed = site.owner.notes.values("eventField")
+    listed = [field.removeprefix("payload.") for field in site.owner.notes.values("eventField")]
     if listed and keys[:2] == ("event", "payload") and keys[2:] and keys[2] not in listed:
         message = f"`{keys[2]}` is read from the event's payload: list it in @eventField"
         site.refuse(members[2].at, "event_field_undeclared", message)
@@ -132,7 +145,8 @@ def _refuse_unknown(site: Site, parameters: Mapping[str, Parameter], root: nodes
     name = root.name
     if name == "steps":
         message = "`steps.x` is retired: read the binding `x` by its name"
-        return site.refuse(root.at, "body_steps_reference_retired", message)
+        site.refuse(root.at, "body_steps_reference_retired", message)
+        return
     holders = [key for key, p in parameters.items() if p.type and name in (p.type.fields or ())]
     holders += ["args"] * (name in (site.args or ()))
     if holders:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Final, Literal
+from typing import Final, Literal, TypeAlias
 
 from memql.language.annotations import Refuse
 from memql.language.concepts import Concept, Field, Relationship, Type
@@ -10,6 +10,9 @@ from memql.language.names import Declared, Names
 from memql.language.plans import Path
 from memql.language.scope import Condition, RowTest
 from memql.language.syntax import nodes
+
+Position: TypeAlias = Literal["sql", "refine", "filter", "value", "body", "alone"]
+"""`filter` is a trigger's, `body` a statement, and `alone` outside any declaration."""
 
 _STRING: Final = Type("string")
 INTRINSICS: Final = {
@@ -32,8 +35,8 @@ class Parameter:
     concept: Concept | None = None
     paths: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """Where a shape's keys lie in the row."""
-    stored: Condition | None = None
-    """Whether the argument is part of a stored row, if it may be."""
+    stored: Condition = lambda _: False
+    """Whether the argument is a part of a stored row."""
     place: Path | None = None
     """In SQL: what the parameter stands for. The row itself has no keys and no element."""
 
@@ -67,11 +70,10 @@ class World:
     """The program, as far as it has been checked."""
 
     names: Names
-    config_keys: Collection[str] | None
     concepts: dict[Declared, Concept] = field(default_factory=dict)
     by_id: dict[str, Concept] = field(default_factory=dict)
     links: dict[str, list[tuple[Concept, Relationship]]] = field(default_factory=dict)
-    """For each concept id, the relationships from and to it, with the concept that declares each."""
+    """For each concept id, the relationships from and to it, each with its declarer."""
     predicates: dict[Declared, NamedPredicate] = field(default_factory=dict)
     secret_names: set[str] = field(default_factory=set)
 
@@ -84,8 +86,7 @@ class Site:
     world: World
     owner: Declared
     refuse: Refuse
-    position: Literal["sql", "row", "body", "alone"] = "body"
-    """`row` is a predicate over a row that runs in process. `alone` is outside any declaration."""
+    position: Position = "value"
     args: Mapping[str, Field] | None = None
     actor: Literal["readable", "undeclared", "forbidden"] = "readable"
     event: bool = False
@@ -99,8 +100,8 @@ class Site:
         actor = "readable" if "actor" in owner.notes else "undeclared"
         return cls(world, owner, owner.refuse, args=args, actor=actor)
 
-    def at(self, position: Literal["sql", "row"]) -> "Site":
+    def at(self, position: Position) -> "Site":
         return replace(self, position=position)
 
-    def code(self, in_body: str, in_predicate: str = "lower_unknown_name") -> str:
-        return in_predicate if self.position in ("sql", "row") else in_body
+    def code(self, in_body: str, elsewhere: str = "lower_unknown_name") -> str:
+        return in_body if self.position in ("body", "alone") else elsewhere

@@ -40,6 +40,12 @@ def _statement(tokens: Sequence[Token], index: int, keyword: Token) -> tuple[str
         return "body_terse_retired", "`=> logic` is retired: call the logic from a body in braces"
     if token.text == "else":
         return "body_else_placement", "`else` follows the closing brace of an `if`: `} else {`"
+    if token.text == "retry":
+        return "body_retry_placement", "`retry(n)` follows the call that it retries, on its line"
+    if token.type == "TRAILER":
+        clause = {"surface": "surface_placement", "error": "on_error_placement"}
+        code = clause.get(tokens[index + 1].text, "wait_value")
+        return f"body_{code}", f"`{token.text} ...` follows its statement, on the same line"
     if before.text in _NEEDS_EXPRESSION and (token.starts_line or token.kind == "}"):
         return "body_missing_expression", f"an expression is missing after `{before.text}`"
     if token.kind == ":=" and earlier.text == ":=" and before.starts_line:
@@ -50,10 +56,13 @@ def _statement(tokens: Sequence[Token], index: int, keyword: Token) -> tuple[str
         return "body_for_range_retired", "a loop is written `for x in xs { ... }`, with no index"
     if token.kind == "MEMBER" and before.kind == ")":
         return "body_call_in_expression", "bind the call's result to a name, then read that name"
-    if before.text in CALL_KINDS and token.kind == "NAME":
-        return "syntax_error", f"a call is written `{before.text} name(...)`, on one line"
     if token.text in ("args", "precondition"):
         return "syntax_error", "a body holds `args` first, then preconditions, then statements"
+    calls = token.kind == "{" or (token.kind == "NAME" and tokens[index + 1].kind in ("(", "{"))
+    opens = before.starts_line or earlier.kind in (":=", "{")
+    if calls and opens and before.type == "NAME":
+        kinds = ", ".join(sorted(CALL_KINDS))
+        return "body_call_kind_missing", f"a call is `kind name(...)` on one line; kinds: {kinds}"
     return None
 
 

@@ -146,11 +146,8 @@ def _with_later_mistakes(
         mistakes.append(mistake)
     if first.code == "syntax_error" and mistakes[1:] and mistakes[1].at.line == first.at.line:
         del mistakes[0]
-    for mistake in mistakes:
-        if mistake.code == "syntax_error" and roles.kind == "concept":
-            mistake.code = "concept_unparsed"
-        mistake.__traceback__ = mistake.__context__ = None
-    return mistakes
+    generic = "concept_unparsed" if roles.kind == "concept" else "syntax_error"
+    return [Mistake(m.at, m.code.replace("syntax_error", generic), m.message) for m in mistakes]
 
 
 def _limit_depth(tree: object) -> None:

@@ -11,26 +11,36 @@ from memql.language.syntax.tokens import Mistake, Token
 
 MAX_DEPTH: Final = 256
 
-KINDS: Final = frozenset(
-    "concept shape spec trait query mutation logic automation action capability builtin prompt "
-    "tool seed provider policy rule".split()
-)
 CALL_KINDS: Final = frozenset({"query", "mutation", "logic", "builtin", "automation", "action"})
-_CODE_KINDS: Final = frozenset({"query", "mutation", "logic", "automation", "action", "capability"})
-_CLAUSES: Final = frozenset({"filter", "refine", "shape", "sort", "paginate", "asOf"})
-_WRITES: Final = frozenset({"insert", "update", "accept", "stamp"})
-_HARD: Final = frozenset("if else for in switch case default return continue use as".split())
-_OTHERS: Final = frozenset(
-    "startsWith retry args count precondition capability parallel branch publish wait on".split()
+KINDS: Final = (
+    CALL_KINDS
+    | {"concept", "shape", "spec", "trait", "capability", "seed"}
+    | {"prompt", "tool", "provider", "policy", "rule"}
 )
-_SPECIAL: Final = CALL_KINDS | _CLAUSES | _WRITES | _HARD | _OTHERS | retired.WORDS
+_CODE_KINDS: Final = CALL_KINDS - {"builtin"} | {"capability"}
+_UNBRACED: Final = ("spec", "trait", "expression")
+_CLAUSES: Final = {"filter", "refine", "shape", "sort", "paginate", "asOf"}
+_WRITES: Final = {"insert", "update", "accept", "stamp"}
+_HARD: Final = {"if", "else", "for", "in", "switch", "case", "default", "continue", "use", "as"}
+_STATEMENTS: Final = {"return", "retry", "parallel", "branch", "publish", "wait", "on"}
+_OTHERS: Final = {"startsWith", "args", "count", "precondition", "capability"}
+_SPECIAL: Final = CALL_KINDS | _CLAUSES | _WRITES | _HARD | _STATEMENTS | _OTHERS | retired.WORDS
 _SYMBOLS: Final = {
     **dict.fromkeys(("==", "!=", "<", "<=", ">", ">="), "COMPARISON"),
     **dict.fromkeys("*/%", "MULTIPLY"),
 }
 _OPENERS: Final = frozenset("{([") | {".{"}
 _CLOSERS: Final = frozenset("})]")
-_BETWEEN_ITEMS: Final = _CLOSERS | {"NAME", "STRING", "NUMBER", "MEMBER", "WORD", "count", "{"}
+_BETWEEN_ITEMS: Final = _CLOSERS | {
+    "NAME",
+    "STRING",
+    "NUMBER",
+    "MEMBER",
+    "WORD",
+    "count",
+    "{",
+    "BARE_RETURN",
+}
 
 
 def opens_declaration(tokens: Sequence[Token], index: int) -> bool:
@@ -75,7 +85,7 @@ class Roles:
             self.index += 1
             self._previous = role
             yield token, role
-            if role == "}" and not self._code and self.kind not in ("spec", "trait", "expression"):
+            if role == "}" and not self._code and self.kind not in _UNBRACED:
                 return
 
     def _at_end(self, token: Token) -> bool:
@@ -105,7 +115,7 @@ class Roles:
             self._code.append(self._previous != "args" and not accepts and self._in_code())
         else:
             self._code.append(token.kind == "(" or (token.kind == "[" and self._in_code()))
-        if len(self._code) > MAX_DEPTH + (self.kind not in ("spec", "trait", "expression")):
+        if len(self._code) > MAX_DEPTH + (self.kind not in _UNBRACED):
             raise too_deep(token)
         after_for = self._previous == "in" and self.tokens[self.index - 3].text == "for"
         if token.kind == "{" and (self._previous in ("if", "switch") or after_for):

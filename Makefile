@@ -40,7 +40,7 @@ constraints: ## Pin the newest version of every dependency
 
 cluster: .venv/.engine ## Leave the shop example running on a local cluster
 	hack/cluster up
-	hack/cluster image
+	hack/cluster image localhost/memql:dev .
 	PATH="$(CURDIR)/$(BIN):$$PATH" hack/deploy-example
 
 cluster-down: ## Delete the local cluster

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import logging
 import os
 import secrets
@@ -93,7 +94,9 @@ async def _answering_probes() -> AsyncIterator[None]:
 def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s %(message)s")
     logging.getLogger("kopf").setLevel(logging.WARNING)  # it announces every event that it handles
-    uvloop.run(operate(Installation.model_validate_json(os.environ["OPERATOR_INSTALLATION"])))
+    given = json.loads(os.environ["OPERATOR_INSTALLATION"])
+    installation = Installation.model_validate({**given, "image": os.environ["OPERATOR_IMAGE"]})
+    uvloop.run(operate(installation))
 
 
 if __name__ == "__main__":

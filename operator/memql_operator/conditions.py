@@ -28,6 +28,7 @@ class Reason(enum.StrEnum):
     SECRET_INCOMPLETE = "SecretIncomplete"
     SECRET_RESERVED = "SecretReserved"
     BIND_FAILED = "BindFailed"
+    CONCEPT_NOT_SYNCED = "ConceptNotSynced"
 
 
 STALLING: Final = {Reason.REFUSED, Reason.ENGINE_REFUSED, Reason.SECRET_RESERVED}

@@ -5,6 +5,7 @@ from typing import Final
 
 from memql.language.diagnostics import Refusal
 from memql.resources.connector import ConnectorStatus
+from memql.runtime.admission import Admission
 from memql.store.programs import ProgramSource
 from memql_operator.conditions import Finding, Reason, conditions
 from memql_operator.credentials import Credentials
@@ -19,7 +20,7 @@ def connector_status(
     connector: Object,
     refusals: Sequence[Refusal],
     credentials: Credentials | None,
-    source: ProgramSource,
+    admission: Admission,
     fleet: Fleet,
     now: str,
 ) -> ConnectorStatus:
@@ -35,10 +36,12 @@ def connector_status(
         ready = (
             (refused if refusals else None)
             or unbound
-            or _delay(name, credentials, source, fleet)
+            or _delay(name, credentials, admission.source, fleet)
             or Finding(Reason.SERVING, "paused" if paused else "syncing")
         )
-    flags = {"Paused": paused, "Degraded": fleet.trouble(DRAIN, name)}
+    warning = admission.connector_warnings.get(name)
+    neglect = Finding(Reason.CONCEPT_NOT_SYNCED, warning.message) if warning else None
+    flags = {"Paused": paused, "Degraded": fleet.trouble(DRAIN, name) or neglect}
     return ConnectorStatus(
         observed_generation=connector["metadata"]["generation"],
         conditions=conditions(connector, now, {"Ready": ready, "Bound": bound}, flags),

@@ -80,7 +80,8 @@ class Kube:
         )
         try:
             response = await self._client.call_api(*request, _request_timeout=REQUEST_SECONDS)
-            reply: Object = msgspec.json.decode(await response.read())
+            content = await response.read()  # type: ignore[no-untyped-call]
+            reply: Object = msgspec.json.decode(content)
         except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
             cause = str(error) or "it did not answer in time"
             raise Unavailable("kubernetes_unavailable", f"{method} {path}: {cause}") from None

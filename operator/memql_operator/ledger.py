@@ -35,7 +35,7 @@ class Ledger:
         self._on_heartbeat = on_heartbeat
         self._url = ""
         self._db: Database | None = None
-        self._listening: asyncio.Future[object] | None = None
+        self._listening: asyncio.Future[tuple[None, None]] | None = None
         self._judged: tuple[Proposal, Admission] | None = None
         self._health: dict[str, list[DomainStatus]] = {}
         self._health_due = 0.0

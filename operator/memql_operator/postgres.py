@@ -26,8 +26,8 @@ def main() -> None:
     if found != MAJOR:
         sys.exit(f"the volume holds PostgreSQL {found}, not {MAJOR}; use the image that wrote it")
     DATA.chmod(0o700)  # mounting with an fsGroup can open it, which PostgreSQL refuses
-    command = [BINARIES / "postgres", "-D", DATA, "-h", "*", "-k", SOCKETS, *sys.argv[1:]]
-    server = subprocess.Popen(command)
+    options = ["-h", "*", "-k", SOCKETS, *sys.argv[1:]]
+    server = subprocess.Popen([BINARIES / "postgres", "-D", DATA, *options])
     # SIGTERM would make it wait for every client to leave.
     signal.signal(signal.SIGTERM, lambda *_: server.send_signal(signal.SIGINT))
     in_force = None
@@ -53,7 +53,7 @@ def _initialize() -> None:
 def _set_password(password: str) -> bool:
     """The Secret is the truth, so one that was lost and made anew still opens the old volume."""
     script = Path(__file__).with_suffix(".sql")
-    command = [BINARIES / "psql", "-Xq", "-h", SOCKETS, "-U", "postgres", "-f", script]
+    command = [str(BINARIES / "psql"), "-Xq", "-h", SOCKETS, "-U", "postgres", "-f", str(script)]
     environment = {**os.environ, "PASSWORD": password}
     return subprocess.call(command, env=environment, stderr=subprocess.DEVNULL) == 0
 

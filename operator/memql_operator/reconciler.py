@@ -118,7 +118,7 @@ class Reconciler:
         refusals = admission.connector_refusals | proposal.connector_refusals
         for name, connector in snapshot.connectors.items():
             status = connector_status(
-                connector, refusals.get(name, ()), declared.get(name), admission.source, fleet, now
+                connector, refusals.get(name, ()), declared.get(name), admission, fleet, now
             )
             handled = await self._pass_on_requests(connector) if name in declared else {}
             more = {"domains": health.get(name, []), "last_handled": handled}

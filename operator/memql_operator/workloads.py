@@ -149,7 +149,7 @@ class Renderer:
             "name": "engine",
             "image": installation.image,
             "imagePullPolicy": installation.pull_policy,
-            "command": ["memql", "serve", *wiring.args],
+            "args": ["memql", "serve", *wiring.args],
             "env": [*settings, *wiring.env],
             "envFrom": [{"secretRef": {"name": name}} for name in installation.env_secrets],
             "ports": [{"name": "http", "containerPort": PORT}],

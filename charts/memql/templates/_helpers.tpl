@@ -46,6 +46,9 @@ resources: {{ toJson (last .).resources }}
 {{- if .Values.database.caSecretName }}
 {{- $env = dict "PGSSLMODE" "verify-full" "PGSSLROOTCERT" "/etc/memql/database/ca.crt" }}
 {{- end }}
+{{- if .Values.database.pooler }}
+{{- $_ := set $env "MEMQL_DATABASE_POOLER" "true" }}
+{{- end }}
 {{- range $name, $value := .Values.env }}
 {{- $_ := set $env $name (include "memql.text" $value) }}
 {{- end }}
@@ -56,7 +59,6 @@ resources: {{ toJson (last .).resources }}
 {{- define "memql.installation" -}}
 release: {{ .Release.Name | quote }}
 namespace: {{ .Release.Namespace | quote }}
-image: {{ include "memql.image" . | quote }}
 pullPolicy: {{ .Values.image.pullPolicy }}
 pullSecrets: {{ toJson .Values.image.pullSecrets }}
 databaseSecret: {{ .Values.database.secretName | default (include "memql.database" .) | quote }}

@@ -27,8 +27,10 @@ spec:
       containers:
         - name: operator
           {{- include "memql.container" (list . .Values.operator) | nindent 10 }}
-          command: [python, -m, memql_operator]
+          args: [python, -m, memql_operator]
           env:
+            # On its own, so that tools which rewrite image references find it.
+            - {name: OPERATOR_IMAGE, value: {{ include "memql.image" . | quote }}}
             - name: OPERATOR_INSTALLATION
               value: {{ include "memql.installation" . | fromYaml | toJson | quote }}
             {{- range $name, $value := include "memql.env" . | fromJson }}

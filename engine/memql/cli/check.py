@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -53,12 +54,19 @@ def _judge(paths: Sequence[Path]) -> _Verdict:
     except Refused as error:
         return _Verdict(Manifests(), error.refusals)
     admission = admit(None, manifests.bundles, manifests.connectors)
+
+    def placed(connector: str, found: Refusal) -> Refusal:
+        return manifests.documents["Connector", connector].refusal(
+            found.code, found.message, "spec"
+        )
+
     refusals = [found for _, some in sorted(admission.refusals.items()) for found in some]
-    for name, some in admission.connector_refusals.items():
-        document = manifests.documents["Connector", name]
-        refusals += [document.refusal(found.code, found.message, "spec") for found in some]
+    refusals += [
+        placed(name, r) for name, some in admission.connector_refusals.items() for r in some
+    ]
+    warnings = [*admission.warnings, *starmap(placed, admission.connector_warnings.items())]
     concepts = concept_statuses(admission.program, manifests.bundles)
-    return _Verdict(manifests, refusals, admission.warnings, concepts)
+    return _Verdict(manifests, refusals, warnings, concepts)
 
 
 def _as_json(refusal: Refusal) -> dict[str, object]:

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 def in_cluster_client() -> ApiClient:
     configuration = Configuration()
     load_incluster_config(configuration)  # type: ignore[no-untyped-call]
-    return ApiClient(configuration)  # type: ignore[no-untyped-call]
+    return ApiClient(configuration)
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,7 +142,7 @@ class LeaseMirror(Mirror):
         await self._leases.free(self.name, self.holder)
 
     async def close(self) -> None:
-        await self._client.close()
+        await self._client.close()  # type: ignore[no-untyped-call]
 
 
 @contextlib.contextmanager

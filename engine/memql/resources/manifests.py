@@ -115,6 +115,7 @@ class _Reader:
 
     def _read_directory(self, directory: Path) -> bool:
         found = whole = is_domain(directory)
+        known = len(self._refusals)
         if whole:
             domain = default_domain(directory.resolve().name)
             self._add_domain(domain, read_domain(directory))
@@ -125,7 +126,7 @@ class _Reader:
                     found |= self._read_directory(path)
                 elif path.suffix in YAML:
                     found |= self._read_yaml(path)
-        return found or bool(self._refusals)
+        return found or len(self._refusals) > known
 
     def _read_yaml(self, path: Path) -> bool:
         documents = list(read_documents(path))

@@ -16,6 +16,7 @@ from memql.language.program import Program
 from memql.resources.connector import ConnectorSpec
 from memql.resources.refusals import Refused, refusal
 from memql.store.programs import ProgramSource
+from memql.sync.contract import concepts_naming
 
 Faults: TypeAlias = dict[str, list[Refusal]]
 """By domain."""
@@ -31,6 +32,7 @@ class Admission:
     """A domain that is here keeps the source that it had, if it had one."""
     connector_refusals: dict[str, list[Refusal]]
     warnings: Sequence[Refusal]
+    connector_warnings: dict[str, Refusal]
 
 
 def compile_source(source: ProgramSource) -> Program:
@@ -68,13 +70,27 @@ def admit(
 
     # A spec that does not fit still declares its name, so Bundles can arrive after it.
     program, specs = checked.program, dict(search.source.connectors)
+    connector_warnings = {}
     for name, spec in usable.items():
         if problems := registry.problems(name, spec, program):
             connector_refusals[name] = [refusal("connector_invalid", text) for text in problems]
             if _fits(name, accepted, program):
                 specs[name] = {**accepted.connectors[name], "paused": spec.paused}
+        elif neglect := _neglect(name, spec, program):
+            connector_warnings[name] = neglect
     source = ProgramSource(search.source.domains, specs)
-    return Admission(source, program, search.refusals(), connector_refusals, checked.warnings)
+    return Admission(
+        source, program, search.refusals(), connector_refusals, checked.warnings, connector_warnings
+    )
+
+
+def _neglect(name: str, spec: ConnectorSpec, program: Program) -> Refusal | None:
+    """A mirror that nobody fills reads as empty, and an outbox that nobody drains only grows."""
+    naming = concepts_naming(name, program)
+    served = {domain.concept for domain in registry.connector_type(spec.type).domains(spec, naming)}
+    left = ", ".join(sorted(naming.keys() - served))
+    message = f"nothing syncs {left}; add a domain for it to the Connector {name}"
+    return refusal("concept_not_synced", message) if left else None
 
 
 def _check(source: ProgramSource) -> Checked:

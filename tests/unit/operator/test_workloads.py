@@ -1,0 +1,39 @@
+from memql_operator.workloads import Renderer
+from tests.unit.operator.objects import secret, snapshot
+
+
+def renderer(installation, release, *secrets):
+    return Renderer(installation, release, snapshot(secrets=secrets).secrets)
+
+
+def secrets_of(deployment):
+    pod = deployment["spec"]["template"]["spec"]
+    variables = (entry.get("valueFrom") for entry in pod["containers"][0]["env"])
+    return {
+        *(volume["secret"]["secretName"] for volume in pod["volumes"] if "secret" in volume),
+        *(source["secretKeyRef"]["name"] for source in variables if source),
+    }
+
+
+def test_each_role_gets_only_the_secrets_that_it_needs(installation, release):
+    render = renderer(installation, release)
+    assert secrets_of(render.engine("bff")) == {"acme-database", "acme-owner", "acme-webhook-keys"}
+    assert secrets_of(render.engine("agent")) == {"acme-database"}
+    assert secrets_of(render.drain("crm", "crm-login")) == {"acme-database", "crm-login"}
+
+
+def test_a_role_takes_from_the_default_what_it_does_not_set(installation, release):
+    def placement(role):
+        spec = renderer(installation, release).engine(role)["spec"]
+        return spec["replicas"], spec["template"]["spec"]["nodeSelector"]
+
+    assert placement("agent") == (2, {"pool": "agents"})
+    assert placement("bff") == (2, {"pool": "general"})
+
+
+def test_a_rotated_secret_replaces_its_drain_and_no_other_pod(installation, release):
+    before = renderer(installation, release, secret("crm", token="old"))
+    after = renderer(installation, release, secret("crm", token="new"))
+    assert before.drain("crm", "crm") != after.drain("crm", "crm")
+    assert before.drain("erp", "erp") == after.drain("erp", "erp")
+    assert before.engine("bff") == after.engine("bff")

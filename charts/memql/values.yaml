@@ -15,8 +15,6 @@ database:
   secretName: ""
   # A Secret with the key `ca.crt`. With one, the server's certificate and name are verified.
   caSecretName: ""
-  # Whether the URI leads to a pooler in transaction mode, such as PgBouncer.
-  pooler: false
   # One PostgreSQL instance, with no replica and no backup.
   bundled:
     size: 10Gi

@@ -46,9 +46,6 @@ resources: {{ toJson (last .).resources }}
 {{- if .Values.database.caSecretName }}
 {{- $env = dict "PGSSLMODE" "verify-full" "PGSSLROOTCERT" "/etc/memql/database/ca.crt" }}
 {{- end }}
-{{- if .Values.database.pooler }}
-{{- $_ := set $env "MEMQL_DATABASE_POOLER" "true" }}
-{{- end }}
 {{- range $name, $value := .Values.env }}
 {{- $_ := set $env $name (include "memql.text" $value) }}
 {{- end }}

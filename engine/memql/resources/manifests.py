@@ -51,15 +51,22 @@ def is_domain(directory: Path) -> bool:
 
 
 def read_domain(directory: Path) -> dict[str, str]:
-    return {path.relative_to(directory).as_posix(): read_text(path) for path in _sources(directory)}
+    """Its source, and the other files that the source names, such as a prompt's template."""
+    paths = list(_files(directory))
+    texts = {path: read_text(path) for path in paths if _is_source(path)}
+    source = "".join(texts.values())
+    named = (path for path in paths if f'"{path.name}"' in source or f'/{path.name}"' in source)
+    texts |= {path: read_text(path) for path in named}
+    return {path.relative_to(directory).as_posix(): text for path, text in texts.items()}
 
 
-def _sources(directory: Path) -> Iterator[Path]:
+def _is_source(path: Path) -> bool:
+    return path.suffix == ".memql" or path.name in SETTINGS_FILES
+
+
+def _files(directory: Path) -> Iterator[Path]:
     for path in _children(directory):
-        if path.is_dir():
-            yield from _sources(path)
-        elif path.suffix == ".memql" or path.name in SETTINGS_FILES:
-            yield path
+        yield from _files(path) if path.is_dir() else [path]
 
 
 def _children(directory: Path) -> list[Path]:
@@ -122,7 +129,7 @@ class _Reader:
             self._found.directories[domain] = directory
         for path in _children(directory):
             with self.collecting():
-                if path.is_dir() and not whole and any(_sources(path)):
+                if path.is_dir() and not whole and any(map(_is_source, _files(path))):
                     found |= self._read_directory(path)
                 elif path.suffix in YAML:
                     found |= self._read_yaml(path)

@@ -1,8 +1,9 @@
 """Connections to PostgreSQL, and what its failures mean to a caller."""
 
 import contextlib
+import functools
 from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING, Final, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Final, Self, TypeAlias
 
 import asyncpg
 from asyncpg import exceptions
@@ -45,7 +46,7 @@ class Database:
     async def connect(cls, url: str, size: int = 10) -> Self:
         """Connects lazily: a database that is away fails the first statement, not this."""
         pool = await asyncpg.create_pool(
-            url, min_size=0, max_size=size, timeout=CONNECT_SECONDS, init=_prepare, reset=_keep
+            url, min_size=0, max_size=size, connect=_open, init=_prepare, reset=_keep
         )
         return cls(url, pool)
 
@@ -57,7 +58,7 @@ class Database:
     @contextlib.asynccontextmanager
     async def session(self) -> AsyncIterator["asyncpg.Connection[asyncpg.Record]"]:
         """A connection outside the pool, for LISTEN and for long DDL."""
-        connection = await asyncpg.connect(self.url, timeout=CONNECT_SECONDS)
+        connection = await _open(self.url)
         try:
             yield connection
         finally:
@@ -96,14 +97,36 @@ def explain(error: Exception) -> Exception:
     return error
 
 
+async def _open(dsn: str | None = None, **options: Any) -> "asyncpg.Connection[asyncpg.Record]":
+    """Behind a pooler, each transaction may get another session, so no statement stays prepared."""
+    connect = functools.partial(asyncpg.connect, dsn, timeout=CONNECT_SECONDS, **options)
+    connection: asyncpg.Connection[asyncpg.Record] = await connect()
+    try:
+        if not await is_pooled(connection):
+            return connection
+    except BaseException:
+        connection.terminate()
+        raise
+    await connection.close()
+    return await connect(statement_cache_size=0)
+
+
+async def is_pooled(connection: Connection) -> bool:
+    """A pooler greets its clients with a process id of its own making."""
+    statement = f"SELECT WHERE pg_backend_pid() <> {connection.get_server_pid()}"
+    return await connection.execute(statement, timeout=CONNECT_SECONDS) == "SELECT 1"
+
+
 async def _prepare(connection: Connection) -> None:
+    # The planner's guesses about jsonb would have it compile queries that take a millisecond.
+    await connection.execute("SET jit = off")
     await connection.set_type_codec(
         "jsonb", schema="pg_catalog", format="binary", encoder=_to_jsonb, decoder=_from_jsonb
     )
 
 
 async def _keep(connection: Connection) -> None:
-    """We leave no session state behind, so the pool's reset would be a wasted round trip."""
+    """Statements leave no session state behind, so the pool's reset would be a wasted round trip."""
 
 
 # The binary form of jsonb is a version byte, then the text.

@@ -124,7 +124,7 @@ def pooler(site, tmp_path_factory):
     run("openssl", *request.split(), "-keyout", files / "tls.key", "-out", files / "ca.crt")
     site.kubectl("create", "secret", "generic", "pg-tls", "--from-file", files)
     site.apply(plain_pod("pg", ["/pooler/run"], POOLER_IMAGE, secret="pg-tls"), service("pg", 6432))
-    site.install({"database": {"secretName": "pg-app", "caSecretName": "pg-tls", "pooler": True}})
+    site.install({"database": {"secretName": "pg-app", "caSecretName": "pg-tls"}})
     site.apply(bundle("notes", NOTE + COPY_NOTES))
 
 

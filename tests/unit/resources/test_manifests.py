@@ -56,6 +56,12 @@ def test_a_directory_gives_its_domains_and_its_resources(tree):
     assert found.secrets == {"crm": {"a": "a", "b": "b"}}
 
 
+def test_a_domain_carries_the_templates_that_it_names(tree):
+    files = {"a.memql": '@templateFile("prompts/ask.tmpl")', "prompts/ask.tmpl": "Why?"}
+    root = tree({**files, "prompts/unused.tmpl": "", "logo.png": b"\x89"})
+    assert list(load([root]).bundles.values()) == [files]
+
+
 def test_files_saved_on_windows_read_the_same(tree):
     def windows(text):
         return text.replace("\n", "\r\n").encode("utf-8-sig")

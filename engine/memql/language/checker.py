@@ -1,8 +1,9 @@
 """Checks a set of domains as one program, and compiles it if nothing is refused."""
 
 import contextlib
+import gc
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Final, TypeVar
 
@@ -54,12 +55,25 @@ def check(
 ) -> Checked:
     """Whatever the source holds, the answer is a verdict and never an exception."""
     findings, world, program = Findings(), World(Names([])), None
-    with contextlib.suppress(ReportFull):
+    with _collection_paused(), contextlib.suppress(ReportFull):
         world = World(Names(mount(domains, core, findings)))
         concepts.check(world, connectors)
         program = _program(world, max_chain_depth)
     refusals = findings.refusals.in_order()
     return Checked(None if refusals else program, refusals, findings.warnings.in_order(), world)
+
+
+@contextlib.contextmanager
+def _collection_paused() -> Iterator[None]:
+    """Nearly all that a check allocates stays alive, so collecting would only double its time."""
+    if not gc.isenabled():
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _program(world: World, max_chain_depth: int) -> Program:

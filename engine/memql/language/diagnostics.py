@@ -49,5 +49,5 @@ def suggest(name: str, known: Iterable[str]) -> str:
     """The end of a message about a misspelt name, or "" where nothing known is close."""
     alike = (word for word in islice(known, _MOST_KNOWN) if abs(len(word) - len(name)) <= 4)
     by_folded = {word.casefold(): word for word in islice(alike, _MOST_COMPARED)}
-    close = difflib.get_close_matches(name[:100].casefold(), by_folded, n=1, cutoff=0.7)
+    close = difflib.get_close_matches(name[:100].casefold(), by_folded, n=1, cutoff=0.66)
     return f"; did you mean `{by_folded[close[0]]}`?" if close else ""

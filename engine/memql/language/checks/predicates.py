@@ -35,7 +35,9 @@ def check(world: World, shapes: Mapping[Declared, Shape | None]) -> None:
         if applied and height > 2 * MAX_DEPTH:
             message = "with the specs that it applies written out, this nests too deeply"
             declared.refuse(declared.node.at, "nesting_too_deep", message)
-        elif predicate := _predicate(world, declared, shapes, height):
+            continue
+        predicate = _predicate(world, declared, shapes, height)
+        if predicate and len(applied) == len(graph[declared]):
             world.predicates[declared] = predicate
     for declared in world.names.of_kind("concept"):
         _grant_via(world, declared)

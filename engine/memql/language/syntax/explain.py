@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import Final
 
 from memql.language.diagnostics import suggest
-from memql.language.syntax.roles import CALL_KINDS, KINDS
+from memql.language.syntax.roles import CALL_KINDS, KINDS, Roles
 from memql.language.syntax.tokens import Mistake, Token
 
 _COMPARISONS: Final = frozenset({"==", "!=", "<", "<=", ">", ">=", "in", "startsWith"})
@@ -13,18 +13,13 @@ _SPOKEN: Final = {"NAME": "a name", "STRING": "a string", "NUMBER": "a number"}
 _CLAUSES: Final = ("filter", "refine", "sort", "paginate", "count", "asOf", "shape", "args")
 
 
-def explain(
-    tokens: Sequence[Token], index: int, keyword: Token, expected: Collection[str]
-) -> Mistake:
-    """`keyword` opened the declaration, and `expected` holds the roles that could have come."""
-    token = tokens[index]
-    if token is keyword or keyword.kind != "NAME":
-        if token.kind == "NAME" or token is keyword:
-            return Mistake(token, "construct_unknown", _unknown_construct(token))
-        return Mistake(token, "syntax_error", _unexpected(token, expected))
-    in_body = keyword.text in ("logic", "automation")
-    specific = _statement(tokens, index, keyword) if in_body else None
-    code, message = specific or _anywhere(tokens, index, keyword) or ("syntax_error", "")
+def explain(roles: Roles, index: int, expected: Collection[str]) -> Mistake:
+    """For the token at `index`, where only the `expected` roles could have come."""
+    tokens, token, kind = roles.tokens, roles.tokens[index], roles.kind
+    if token is roles.keyword and kind != "expression":
+        return Mistake(token, "construct_unknown", _unknown_construct(token))
+    specific = _statement(tokens, index, roles.keyword) if kind in ("logic", "automation") else None
+    code, message = specific or _anywhere(tokens, index, kind) or ("syntax_error", "")
     at = tokens[index - 1] if code == "body_missing_expression" else token
     return Mistake(at, code, message or _unexpected(token, expected))
 
@@ -50,7 +45,7 @@ def _statement(tokens: Sequence[Token], index: int, keyword: Token) -> tuple[str
         return "body_missing_expression", f"an expression is missing after `{before.text}`"
     if token.kind == ":=" and earlier.text == ":=" and before.starts_line:
         return "body_missing_expression", "an expression is missing after the `:=` above"
-    if before.text == "case" or (token.kind == ":" and "case" in (earlier.text, before.text)):
+    if token.kind == ":" and earlier.text == "case":
         return "body_case_label", 'a case is written `case "a", "b" { ... }`'
     if earlier.text == "for" and token.kind in (":=", ","):
         return "body_for_range_retired", "a loop is written `for x in xs { ... }`, with no index"
@@ -66,10 +61,10 @@ def _statement(tokens: Sequence[Token], index: int, keyword: Token) -> tuple[str
     return None
 
 
-def _anywhere(tokens: Sequence[Token], index: int, keyword: Token) -> tuple[str, str] | None:
+def _anywhere(tokens: Sequence[Token], index: int, kind: str) -> tuple[str, str] | None:
     before, token = tokens[index - 1], tokens[index]
     after_operand = before.kind in ("NAME", "MEMBER", "NUMBER", "STRING", ")", "]")
-    if token.text in _COMPARISONS and after_operand and keyword.text != "concept":
+    if token.text in _COMPARISONS and after_operand and kind != "concept":
         return "syntax_error", "comparisons do not chain: join them with `&&`"
     if token.kind == "NUMBER" and token.text[0] == "-" and after_operand:
         return "syntax_error", "`-` against a digit is a sign: to subtract, put a space after it"
@@ -77,13 +72,11 @@ def _anywhere(tokens: Sequence[Token], index: int, keyword: Token) -> tuple[str,
         return "syntax_error", "an element is read as `xs.0`"
     if token.kind == ":" and before.kind in ("STRING", "MEMBER", "NUMBER"):
         return "syntax_error", "a key is one name, without quotes or dots"
-    if token.kind == "," and keyword.text in ("spec", "trait"):
+    if token.kind == "," and kind in ("spec", "trait"):
         return "retired_comma_connective", "`,` joins no conditions: write `||`"
-    if keyword.text == "query" and token.kind == "NAME" and token.starts_line:
+    if kind == "query" and token.kind == "NAME" and token.starts_line:
         hint = suggest(token.text, _CLAUSES) or f"; the clauses are {', '.join(_CLAUSES)}"
         return "syntax_error", f"`{token.text}` starts no clause of a query{hint}"
-    if before.text == "filter" and keyword.text == "query":
-        return "retired_filter_without_lambda", "a filter is a lambda: `filter row => ...`"
     return None
 
 

@@ -116,7 +116,7 @@ def _parse(roles: Roles) -> Any:
         roles_of = {name: role for role, name in terminals.items()}
         expected = {roles_of.get(name, name) for name in error.expected}
         if error.token.type != "$END":
-            stop = explain(roles.tokens, roles.index - 1, roles.keyword, expected)
+            stop = explain(roles, roles.index - 1, expected)
         else:
             stop = _unfinished(roles, expected)
         return _with_later_mistakes(stop, roles, stream)
@@ -129,7 +129,7 @@ def _unfinished(roles: Roles, expected: set[str]) -> Mistake:
     if not roles.kind:
         return Mistake(roles.keyword, "syntax_error", "no declaration follows this annotation")
     if roles.kind in ("spec", "trait", "expression") or "}" not in expected:
-        return explain(roles.tokens, roles.index, roles.keyword, expected)
+        return explain(roles, roles.index, expected)
     return Mistake(roles.keyword, "syntax_error", f"this {roles.kind} is never closed: add a `}}`")
 
 

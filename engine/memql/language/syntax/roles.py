@@ -31,16 +31,10 @@ _SYMBOLS: Final = {
 }
 _OPENERS: Final = frozenset("{([") | {".{"}
 _CLOSERS: Final = frozenset("})]")
-_BETWEEN_ITEMS: Final = _CLOSERS | {
-    "NAME",
-    "STRING",
-    "NUMBER",
-    "MEMBER",
-    "WORD",
-    "count",
-    "{",
-    "BARE_RETURN",
-}
+_ENDS_OPERAND: Final = _CLOSERS | {"NAME", "STRING", "NUMBER", "MEMBER"}
+_BETWEEN_ITEMS: Final = _ENDS_OPERAND | {"{", "WORD", "count", "BARE_RETURN"}
+"""After one of these roles no operand is due, so a word may start a clause or a statement."""
+_ANYWHERE: Final = {"startsWith": "COMPARISON", "retry": "TRAILER"} | {word: word for word in _HARD}
 
 
 def opens_declaration(tokens: Sequence[Token], index: int) -> bool:
@@ -89,16 +83,11 @@ class Roles:
                 return
 
     def _at_end(self, token: Token) -> bool:
-        if not token.starts_line or not self.kind:
+        if token.kind == "END" or not token.starts_line or not self.kind:
             return token.kind == "END"
-        if self.kind in ("spec", "trait") and not self._code and self._previous in _BETWEEN_ITEMS:
-            return token.kind in ("END", "ANNOTATION", "NAME") and token.text not in (
-                "in",
-                "startsWith",
-            )
-        return token.kind == "END" or (
-            token.text in KINDS and opens_declaration(self.tokens, self.index)
-        )
+        if self.kind in ("spec", "trait") and not self._code and self._previous in _ENDS_OPERAND:
+            return token.kind in ("ANNOTATION", "NAME") and token.text not in ("in", "startsWith")
+        return token.text in KINDS and opens_declaration(self.tokens, self.index)
 
     def _after_on_error(self, token: Token) -> bool:
         if self._previous != "WORD" or token.starts_line:
@@ -121,6 +110,8 @@ class Roles:
         if token.kind == "{" and (self._previous in ("if", "switch") or after_for):
             message = "an expression is missing before `{`; a map here goes in parentheses"
             return _mistake(token, "body_missing_expression", message)
+        if token.kind == "{" and self._previous == "case":
+            return _mistake(token, "body_case_label", 'a case needs a label: `case "a" { ... }`')
         if own_brace and self.kind in ("spec", "trait"):
             self.kind, kind = "logic", self.kind
             self._code[-1] = True
@@ -138,13 +129,12 @@ class Roles:
         if not self._in_code():
             imports = self.kind == "use" and word == "as" and self._previous == "NAME"
             return word if imports else "NAME"
-        between_items = self._previous in _BETWEEN_ITEMS
-        is_key = between_items or self._previous in ("(", ",")
-        if is_key and following.kind in (":", "="):
+        may_be_key = self._previous in _BETWEEN_ITEMS or self._previous in ("(", ",")
+        if may_be_key and following.kind in (":", "="):
             return "NAME"
         if spelling := retired.spelling(self.tokens, self.index):
             return _mistake(token, *spelling)
-        return self._keyword(token, following, between_items)
+        return _ANYWHERE.get(word) or self._contextual(word, following)
 
     def _header_word(self, token: Token) -> str:
         if self.kind:
@@ -152,43 +142,37 @@ class Roles:
         self.kind, self.keyword = token.text, token
         return token.text if token.text in KINDS or token.text == "use" else "NAME"
 
-    def _keyword(self, token: Token, following: Token, between_items: bool) -> str:
-        word = token.text
-        same_line = not following.starts_line
+    def _contextual(self, word: str, following: Token) -> str:
+        """The role of a word that is a keyword only by what stands around it."""
+        next_kind = "END" if following.starts_line else following.kind
         if word == "return":
-            return word if same_line and following.kind != "}" else "BARE_RETURN"
-        if word in _HARD:
-            return word
-        if word == "startsWith":
-            return "COMPARISON"
-        if word == "retry":
-            return "TRAILER"
-        named = same_line and following.kind == "NAME" and following.text not in _HARD
+            return "BARE_RETURN" if next_kind in ("END", "}") else word
+        named = next_kind == "NAME" and following.text not in _ANYWHERE
         after_name = self.tokens[self.index + 2].kind if named else ""
         if word in CALL_KINDS and after_name == "(" and following.text != "parallel":
             return "KIND"
-        if (
-            word == "parallel"
-            and following.kind in ("{", "(")
-            and self._previous not in ("if", "in")
-        ):
-            return word if between_items or self._previous == ":=" else "NAME"
-        if not between_items and self._previous != ",":
+        opens = following.kind == "{"
+        if word == "parallel" and opens and self._previous == ":=":
+            return word
+        if word in _WRITES and opens and self.kind == "mutation":
+            return "WRITE"
+        if self._previous not in _BETWEEN_ITEMS:
             return "NAME"
         top = len(self._code) == 1
-        if self.kind == "query" and top and between_items and (word in _CLAUSES or word == "count"):
-            return word if word == "count" else "CLAUSE"
-        if self.kind == "mutation" and word in _WRITES and following.kind == "{":
-            return "WRITE"
-        if word == "args" and top and following.kind == "{":
-            return word
-        if word in ("precondition", "branch") and after_name == "{":
-            return word
-        if word == "capability" and self.kind == "action" and top:
-            return word
-        if word == "publish" and same_line and following.kind in ("STRING", "NAME", "{"):
-            return word
-        return "TRAILER" if word in ("on", "wait") and named else "NAME"
+        if word in _CLAUSES and top and self.kind == "query":
+            return "CLAUSE"
+        if word in ("on", "wait") and named:
+            return "TRAILER"
+        is_keyword = {
+            "args": top and opens,
+            "count": top and self.kind == "query",
+            "capability": top and self.kind == "action",
+            "precondition": after_name == "{",
+            "branch": after_name == "{",
+            "parallel": opens or next_kind == "(",
+            "publish": next_kind in ("STRING", "NAME", "{"),
+        }
+        return word if is_keyword.get(word) else "NAME"
 
 
 def too_deep(at: Token) -> Mistake:

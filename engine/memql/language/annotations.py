@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Final, TypeAlias
 
 from memql.language.diagnostics import suggest
-from memql.language.syntax import nodes
+from memql.language.syntax import nodes, trees
 from memql.language.syntax.tokens import Mistake, Token
 from memql.language.values import Value, is_number
 
@@ -34,7 +34,7 @@ rankVisible,rankStrict,unowned=S)
     "logic": f"disabled actor {_GATES} eventField(S+)",
     "automation": """disabled actor mcp template journalRequired journalOnWrite filter(L)
         trigger(event=S,concept=S,on=S,schedule=S,node=S,lease=S,before=S,filter=X)
-        loop(maxDepth=X,until=X) mode(single,queued,restart,parallel,max=N)""",
+        loop(maxDepth=N,until=X) mode(single,queued,restart,parallel,max=N)""",
     "capability": "disabled sideEffect(S)",
     "builtin": """disabled executor(S) alias(S)* sdk requiresCapability(S+)
         args(profile=S,stringKey=S,additionalProperties=X,when=S,excludes=S)""",
@@ -206,6 +206,8 @@ def _note(annotation: nodes.Annotation, rule: _Rule) -> Note:
         forms = (kinds if len(options) == 1 else set()) | ({"S+"} if kinds == {"S"} else set())
     if forms.intersection(rule.forms):
         return Note(at, tuple(v.value if isinstance(v, nodes.Literal) else v for _, v in options))
+    if "L" in rule.forms and "L" in kinds and options[1:]:
+        raise Mistake(at, "retired_comma_connective", "`,` joins no conditions: write `||`")
     if "L" in rule.forms and len(options) == 1:
         raise Mistake(at, "retired_filter_annotation", f"@filter takes {rule.takes()}")
     raise Mistake(at, "annotation_form", f"@{annotation.name} takes {rule.takes()}")
@@ -231,7 +233,7 @@ def _keys(
             raise Mistake(at, "annotation_key", f"{about} is written twice: keep one")
         if kind in ("", "X"):
             keys[key] = value if kind else True
-        elif kind == "S" and (words := nodes.dotted(value)):
+        elif kind == "S" and (words := trees.dotted(value)):
             keys[key] = ".".join(words)
         elif isinstance(value, nodes.Literal) and _kind(value) == kind:
             keys[key] = value.value

@@ -13,6 +13,7 @@ from memql.language.syntax.roles import KINDS
 from memql.language.syntax.tokens import Token
 
 _GLOBAL_KINDS: Final = ("rule", "capability")
+_APPLIED_ALIKE: Final = {"spec": "trait", "trait": "spec"}
 _FOLDERS: Final = {"query": "queries", "policy": "policies", "logic": "logic"}
 
 
@@ -129,7 +130,8 @@ class Names:
             others = named.values() if declared.kind in _GLOBAL_KINDS else ()
             # A bundle may restate a core capability, as it may a core builtin's executor.
             rivals = [d for d in others if d.kind == "rule" or d.unit.origin != "core"]
-            if earlier := named.get(namespace) or next(iter(rivals), None):
+            twins = self._by_name.get((_APPLIED_ALIKE.get(declared.kind, ""), name), {})
+            if earlier := named.get(namespace) or twins.get(namespace) or next(iter(rivals), None):
                 place = f"{earlier.unit.domain}/{earlier.unit.path}:{earlier.node.at.line}"
                 message = f"`{name}` is already declared at {place}: rename one"
                 declared.refuse(declared.node.at, "construct_duplicate", message)

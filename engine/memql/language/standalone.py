@@ -40,9 +40,11 @@ class Filter:
 
 
 def compile_expression(checked: Checked, source: str, namespace: str = "") -> Evaluator:
-    """A `row => ...` lambda is applied to the name `row` of the scope. Raises `Refused`."""
+    """A lambda is applied to the scope's `row`, or as `actor => ...` to its actor."""
     site, expr = _parsed(checked, source, namespace)
-    if isinstance(expr, nodes.Lambda) and is_row_lambda(site, expr):
+    if isinstance(expr, nodes.Lambda) and list(expr.parameters) == ["actor"]:
+        evaluate = compile_plain(site, expr.body)
+    elif isinstance(expr, nodes.Lambda) and is_row_lambda(site, expr):
         evaluate = _applied_to_row(site, expr)
     else:
         evaluate = compile_plain(site, expr)

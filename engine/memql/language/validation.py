@@ -185,7 +185,7 @@ def _constraints(declared: Type) -> list[tuple[Callable[[Value], object], str]]:
     """Each passes a value of another type, which is what an `any` field needs."""
     rules: list[tuple[Callable[[Value], object], str]] = []
     if choices := declared.choices:
-        rules.append((lambda v: v in choices, f"must be one of {text(list(choices))}"))
+        rules.append((lambda v: text(v) in choices, f"must be one of {text(list(choices))}"))
     if (low := declared.minimum) is not None:
         rules.append((lambda v: not is_number(v) or exact(v) >= low, f"must be at least {low}"))
     if (high := declared.maximum) is not None:

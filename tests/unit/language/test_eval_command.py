@@ -29,6 +29,7 @@ def bundle(tmp_path):
         (["args.id", '--args={"id": 12345678901234567890}'], 12345678901234567890),
         (["now", "--now=2026-01-02T03:04:05Z"], "2026-01-02T03:04:05Z"),
         (["actor.isClusterOwner", '--actor={"role": "owner"}'], True),
+        (['actor => actor.role == "admin"', '--actor={"role": "admin"}'], True),
         (["row => row.flag"], False),
         (["r => r.n * 2", '--row={"n": 2}'], 4),
         (["[row.id, row.n]", '--row={"id": "a", "payload": {"n": 1}}'], ["a", 1]),

@@ -70,6 +70,12 @@ def test_refused(head, block, code):
     assert codes(mutation(block, head)) == [code]
 
 
+def test_updating_a_user_named_by_the_caller_needs_a_guard():
+    source = "mutation book m { args { userId string } update { id: args.userId } }"
+    assert codes(source) == ["user_scope_unguarded"]
+    assert codes('@requiresRank("admin") ' + source) == []
+
+
 def test_writing_an_undeclared_field_warns():
     assert warnings(mutation("insert { titel: 1 }")) == ["field_unknown"]
 

@@ -94,6 +94,11 @@ def test_a_tools_handler_is_compiled():
     assert (hook.method, hook.url(scope({"title": "T"}))) == ("POST", "https://x/T")
 
 
+def test_an_unknown_vendor_loads_with_a_warning():
+    assert warnings('@vendor("Acme") provider p { }') == ["vendor_unknown"]
+    assert warnings('@vendor("openaichat") provider p { }') == []
+
+
 def test_allowed_roles_is_deprecated():
     source = '@allowedRoles("assistant") ' + tool('type="delegate"')
     assert warnings(source) == ["deprecated_allowed_roles"]

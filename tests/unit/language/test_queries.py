@@ -199,6 +199,7 @@ def test_an_empty_shape_leaves_out_internal_fields():
         ("trait t = row => isAdmin(actor)", "lower_actor_in_row_predicate"),
         ("trait t = row => row.a == args.a", "lower_unknown_name"),
         ("trait t = row => lower(row.a) == 1", "lower_refused"),
+        ("trait isSigned = row => true", "construct_duplicate"),
         ("trait t = true", "predicate_without_lambda"),
         ("trait t = row => u(row)\ntrait u = row => t(row)", "predicate_cycle"),
         ("spec caller s = who => true", "lower_refused"),
@@ -221,6 +222,7 @@ def test_specs_that_double_at_each_level_are_refused_before_they_explode():
     ("head", "test", "expected"),
     [
         ("", "row.userId == args.s", ["user_scope_unguarded"]),
+        ("", "row.bookId == args.s", []),
         ("@public", "row.userId == args.s", []),
         ('@requiresRank("admin")', "row.userId == args.s", []),
         ("", "row.userId == args.s && isAdmin(actor)", []),

@@ -179,6 +179,20 @@ def test_nesting_works_up_to_the_limit_and_no_further(nested):
     assert codes(nested(5000)) == ["nesting_too_deep"]
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "trait t = " + "a => " * 9000 + "true",
+        "concept c {" + f"a {'[]' * 100}object {{" * 100 + "}" * 101,
+        "trait t0 = row => true\n"
+        + "\n".join(f"trait t{n + 1} = row => t{n}(row)" for n in range(300)),
+    ],
+    ids=["lambdas", "lists of blocks", "traits"],
+)
+def test_nesting_is_added_up_across_its_forms(source):
+    assert codes(source) == ["nesting_too_deep"]
+
+
 def test_a_long_run_of_operators_is_not_nesting():
     logic = load(returning(" + ".join(["1"] * 3000))).logic["shop.f"]
     assert logic.body[0].value(scope()) == 3000

@@ -7,7 +7,7 @@ from memql.language.actors import GRANTS, RANKS, VERBS
 from memql.language.concepts import Concept, Field, RowAuthz
 from memql.language.diagnostics import suggest
 from memql.language.names import Declared
-from memql.language.syntax import nodes
+from memql.language.syntax import nodes, trees
 from memql.language.syntax.tokens import Token
 
 USER_SCOPE_FIELDS: Final = ("ownerUserId", "userId", "createdBy")
@@ -81,27 +81,28 @@ def admitted_roles(declared: Declared) -> frozenset[str] | None:
 
 
 def check_user_scope(
-    declared: Declared,
-    concept: Concept,
-    selecting: Iterable[nodes.Expr],
-    whole: Iterable[nodes.Expr],
+    declared: Declared, concept: Concept, picking: nodes.Expr, whole: Iterable[nodes.Expr]
 ) -> None:
     """Rows picked by whose they are must be picked by who is asking, unless `@public` says not.
 
-    `selecting` are the expressions that pick the rows, and `whole` all those of the declaration.
+    `picking` is a query's filter or an update's id, and `whole` every expression declared.
     """
     guards = ("public", "serverOnly", "requiresRank", "requiresCapability")
-    tiered = concept.authz.owner or concept.authz.cluster_owner
-    if tiered or any(guard in declared.notes for guard in guards):
+    if (
+        concept.authz.owner
+        or concept.authz.cluster_owner
+        or any(g in declared.notes for g in guards)
+    ):
         return
-    parts = (part for expr in selecting for part in nodes.walk(expr))
-    scoped = next(
-        (p for p in parts if isinstance(p, nodes.Member) and p.name in USER_SCOPE_FIELDS), None
-    )
-    if scoped is None or any(nodes.dotted(p) == ("actor",) for e in whole for p in nodes.walk(e)):
+    if any(trees.dotted(part) == ("actor",) for expr in whole for part in trees.walk(expr)):
         return
-    message = (
-        f"this picks rows by `{scoped.name}` without asking who calls: compare it with "
-        "`actor.userId`, add a gate such as @requiresRank, or mark it @public"
-    )
-    declared.refuse(scoped.at, "user_scope_unguarded", message)
+    for part in trees.walk(picking):
+        if not isinstance(part, nodes.Member) or part.name not in USER_SCOPE_FIELDS:
+            continue
+        if declared.kind == "mutation" or trees.dotted(part)[:1] != ("args",):
+            message = (
+                f"this picks rows by `{part.name}` without asking who calls: compare it with "
+                "`actor.userId`, add a gate such as @requiresRank, or mark it @public"
+            )
+            declared.refuse(part.at, "user_scope_unguarded", message)
+            return

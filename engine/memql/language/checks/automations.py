@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from posixpath import basename
-from typing import Any, Final, cast
+from typing import Any, Final, Literal, cast
 
 from memql.language.checks import triggers
 from memql.language.checks.bindings import refuse_hyphen
@@ -19,11 +19,11 @@ from memql.language.constructs import (
 from memql.language.expressions.compiler import compile_condition, compile_test, is_row_lambda
 from memql.language.expressions.site import Site, World, row_of
 from memql.language.names import Declared
-from memql.language.syntax import nodes
+from memql.language.syntax import nodes, trees
 from memql.language.values import text
 
 _QUEUE_LENGTH: Final = 10
-_JOURNAL_CONCEPTS: Final = ("v1:platform:run", "v1:platform:runStep", "v1:work:run", "v1:work:step")
+_JOURNAL_CONCEPTS: Final = ("v1:work:run", "v1:work:step")
 _OPPOSITES: Final = {"==": "!=", "!=": "=="}
 
 
@@ -110,13 +110,13 @@ def _preconditions(site: Site, before_write: bool) -> tuple[Precondition, ...]:
         check = entries.pop("check")
         labels = {key: _label(value) for key, value in entries.items()}
         found[name] = Precondition(
-            name, compile_condition(site, check), nodes.spell(check), **labels
+            name, compile_condition(site, check), trees.spell(check), **labels
         )
     return tuple(found.values())
 
 
 def _label(expr: nodes.Expr) -> str:
-    return text(expr.value) if isinstance(expr, nodes.Literal) else nodes.spell(expr)
+    return text(expr.value) if isinstance(expr, nodes.Literal) else trees.spell(expr)
 
 
 def _mode(declared: Declared) -> Mode:
@@ -137,7 +137,9 @@ def _mode(declared: Declared) -> Mode:
     return Mode()
 
 
-def _journal(declared: Declared, trigger: triggers.Trigger | None) -> Any:
+def _journal(
+    declared: Declared, trigger: triggers.Trigger | None
+) -> Literal["required", "onWrite"] | None:
     if "journalRequired" not in declared.notes:
         return "onWrite" if "journalOnWrite" in declared.notes else None
     if "journalOnWrite" in declared.notes:
@@ -162,8 +164,8 @@ def _loop(
     if not isinstance(trigger, EventTrigger):
         message = "@loop permits a cycle of events, so it needs an event trigger"
         declared.refuse(note.at, "loop_not_event_triggered", message)
-    depth = nodes.whole_number(note.keys["maxDepth"]) if "maxDepth" in note.keys else None
-    if depth is None or not 1 <= depth <= cap:
+    depth = note.keys.get("maxDepth", 0)
+    if not isinstance(depth, int) or not 1 <= depth <= cap:
         declared.refuse(
             note.at, "loop_max_depth_range", f"@loop needs a `maxDepth` from 1 to {cap}"
         )
@@ -173,17 +175,17 @@ def _loop(
     elif isinstance(trigger, EventTrigger) and is_row_lambda(site, until):
         compile_test(site.at("filter"), until, row_of(None))
         _check_until_stops(declared, until, function)
-    return depth
+    return int(depth)
 
 
 def _check_until_stops(declared: Declared, until: nodes.Lambda, test: nodes.Lambda | None) -> None:
-    held = {nodes.spell(p, test.parameters[0]) for p in _joined(test.body, "&&")} if test else set()
+    held = {trees.spell(p, test.parameters[0]) for p in _joined(test.body, "&&")} if test else set()
 
     def is_negated(expr: nodes.Expr) -> bool:
-        return any(nodes.spell(form, until.parameters[0]) in held for form in _negations(expr))
+        return any(trees.spell(form, until.parameters[0]) in held for form in _negations(expr))
 
     if not is_negated(until.body) and not all(map(is_negated, _joined(until.body, "||"))):
-        needed = nodes.spell(_negations(until.body)[-1], until.parameters[0])
+        needed = trees.spell(_negations(until.body)[-1], until.parameters[0])
         message = f"nothing ends the loop: join `{needed}` to its @filter with `&&`"
         declared.refuse(until.at, "loop_until_not_in_filter", message)
 

@@ -7,7 +7,7 @@ from typing import Final
 
 from memql.language.expressions.site import ROOTS
 from memql.language.names import Declared
-from memql.language.syntax import nodes
+from memql.language.syntax import nodes, trees
 from memql.language.syntax.tokens import Token
 
 _RESERVED: Final = frozenset({*ROOTS, "steps", "true", "false", "nil"})
@@ -22,7 +22,7 @@ class Bindings:
         """From each name to the scope that bound it."""
         self._scope = object()
         self._last_binder = {
-            at.text: at for statement in nodes.statements(body) if (at := _binder(statement.form))
+            at.text: at for statement in trees.statements(body) if (at := _binder(statement.form))
         }
         self._statement = declared.node.at
 

@@ -19,7 +19,7 @@ from memql.language.expressions.compiler import (
 )
 from memql.language.expressions.site import Site
 from memql.language.names import Declared
-from memql.language.syntax import nodes
+from memql.language.syntax import nodes, trees
 from memql.language.syntax.tokens import Token
 from memql.language.values import Value, as_rows, equal, identity, is_blank, is_unset
 
@@ -160,7 +160,7 @@ class Body:
     def _loop(self, form: nodes.For, after: Trailers) -> steps.For:
         self._not_before_write(form.at)
         source = compile_value(self.site, form.source)
-        width = (nodes.whole_number(form.width) or 0) if form.width else 1
+        width = (trees.whole_number(form.width) or 0) if form.width else 1
         if form.width and not 2 <= width <= MAX_PARALLEL:
             message = f"`parallel(n)` takes a whole number from 2 to {MAX_PARALLEL}"
             self._declared.refuse(form.width.at, "body_parallel_width", message)

@@ -13,7 +13,7 @@ from memql.language.expressions.compiler import compile_payload, compile_plain
 from memql.language.expressions.site import Site, World
 from memql.language.names import Declared
 from memql.language.scope import Evaluator, Scope
-from memql.language.syntax import nodes
+from memql.language.syntax import nodes, trees
 from memql.language.values import Payload, is_absent, type_name
 
 _LISTS: Final = ("list", "any")
@@ -43,8 +43,8 @@ def check(world: World, declared: Declared) -> tuple[Mutation, list[nodes.Entry]
     if concept:
         guarded = _guarded_fields(declared, concept)
         _check_fields(declared, concept, written, guarded)
-        selecting = [values["id"]] if verb == "update" and "id" in values else []
-        access.check_user_scope(declared, concept, selecting, values.values())
+        if verb == "update" and "id" in values:
+            access.check_user_scope(declared, concept, values["id"], values.values())
     mutation = Mutation(
         **shared,
         concept=concept.id if concept else "",
@@ -129,7 +129,7 @@ def _passes_argument(expr: nodes.Expr) -> bool:
             return any(map(_passes_argument, expr.operands))
         case nodes.Ternary():
             return _passes_argument(expr.then) or _passes_argument(expr.otherwise)
-    return nodes.dotted(expr)[:1] == ("args",)
+    return trees.dotted(expr)[:1] == ("args",)
 
 
 def _overlay(

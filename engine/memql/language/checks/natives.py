@@ -11,7 +11,7 @@ from memql.language.diagnostics import suggest
 from memql.language.expressions.compiler import compile_payload
 from memql.language.expressions.site import Site, World
 from memql.language.names import Declared
-from memql.language.syntax import nodes
+from memql.language.syntax import nodes, trees
 from memql.language.values import Payload
 
 _FAMILIES: Final = ("fs", "shell", "http", "integration", "mcp")
@@ -98,8 +98,8 @@ def check_action(
 
 def _is_plain(expr: nodes.Expr) -> bool:
     if isinstance(expr, nodes.List | nodes.Map):
-        return all(map(_is_plain, nodes.children(expr)))
-    return isinstance(expr, nodes.Literal) or nodes.dotted(expr)[:1] == ("args",)
+        return all(map(_is_plain, trees.children(expr)))
+    return isinstance(expr, nodes.Literal) or trees.dotted(expr)[:1] == ("args",)
 
 
 def _capability(

@@ -8,7 +8,7 @@ from memql.language.expressions import calls
 from memql.language.expressions.compiler import compile_test
 from memql.language.expressions.site import Parameter, Site
 from memql.language.scope import Ambient, Scope
-from memql.language.syntax import nodes
+from memql.language.syntax import nodes, trees
 from memql.language.values import Payload
 
 
@@ -17,7 +17,7 @@ def literals(entries: Sequence[nodes.Entry], arguments: Mapping[str, nodes.Expr]
     known: Payload = {}
     for entry in entries:
         value = entry.value
-        match nodes.dotted(value):
+        match trees.dotted(value):
             case ("args", name) if name in arguments:
                 value = arguments[name]
         if isinstance(value, nodes.Literal):
@@ -64,4 +64,4 @@ def _reads_only(expr: nodes.Expr, row: str, known: Payload) -> bool:
             return root in (row, "args") and expr.name in known
         case nodes.Name() | nodes.Lambda():
             return False
-    return all(_reads_only(child, row, known) for child in nodes.children(expr))
+    return all(_reads_only(child, row, known) for child in trees.children(expr))

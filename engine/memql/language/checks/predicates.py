@@ -12,7 +12,7 @@ from memql.language.expressions.lowering import lower
 from memql.language.expressions.site import NamedPredicate, Parameter, Site, World, row_of
 from memql.language.names import Declared
 from memql.language.scope import RowTest
-from memql.language.syntax import nodes
+from memql.language.syntax import nodes, trees
 from memql.language.syntax.roles import MAX_DEPTH
 
 
@@ -49,7 +49,7 @@ def _site(world: World, declared: Declared) -> Site:
 
 def _applies(world: World, declared: Declared) -> list[Declared]:
     site = _site(world, declared)
-    named = [p.name for p in nodes.walk(declared.node.expression) if isinstance(p, nodes.Function)]
+    named = [p.name for p in trees.walk(declared.node.expression) if isinstance(p, nodes.Function)]
     return [found for name in named if (found := calls.find_predicate(site, name))]
 
 

@@ -17,7 +17,7 @@ from memql.language.expressions.site import Site, World, row_of
 from memql.language.instants import parse_instant, parse_span
 from memql.language.names import Declared
 from memql.language.scope import Evaluator
-from memql.language.syntax import nodes
+from memql.language.syntax import nodes, trees
 from memql.language.values import is_blank
 
 MAX_PAGE_SIZE: Final = 10_000
@@ -38,7 +38,7 @@ def check(world: World, declared: Declared, shapes: Mapping[Declared, Shape | No
     _check_annotations(declared)
     test, refine = _lambda(site, clauses.get("filter")), _lambda(site, clauses.get("refine"))
     if concept and test:
-        access.check_user_scope(declared, concept, [test], [test, refine or test])
+        access.check_user_scope(declared, concept, test, [test, refine or test])
     shape = (
         _shape(world, declared, concept, clauses["shape"], shapes) if "shape" in clauses else None
     )
@@ -142,7 +142,7 @@ def _refuse_sort_word(
 
 
 def _page_size(declared: Declared, clause: nodes.Clause) -> int | None:
-    size = nodes.whole_number(clause.values[0])
+    size = trees.whole_number(clause.values[0])
     if size is None or not 1 <= size <= MAX_PAGE_SIZE:
         message = f"`paginate` takes a whole number from 1 to {MAX_PAGE_SIZE:,}"
         declared.refuse(clause.at, "query_page_size", message)

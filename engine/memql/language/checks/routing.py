@@ -1,5 +1,6 @@
 """Providers, policies and rules: which model answers a prompt."""
 
+import re
 from collections.abc import Mapping
 from typing import Final
 
@@ -12,6 +13,7 @@ from memql.language.syntax import nodes
 from memql.language.syntax.tokens import Token
 from memql.language.values import Payload, Value
 
+_VENDOR: Final = re.compile("OpenAI(Chat|TTS|Embedding)?|Anthropic(Chat)?", re.IGNORECASE)
 _BASE_ONLY_VENDORS: Final = ("fleet", "subscriptionapp")
 _ENTRIES: Final = (
     "an entry is a provider's name, `fleet:` and strongest, fastest or a model, `app:` and * or an "
@@ -37,8 +39,7 @@ def check_providers(world: World) -> dict[str, Provider]:
                 declared.refuse(extends.at, "provider_invalid", message)
         else:
             require(declared, "vendor", '"OpenAI"')
-        if notes.value("vendor", "").lower() in _BASE_ONLY_VENDORS and "base" not in notes:
-            declared.refuse(declared.at("vendor"), "provider_invalid", "this vendor is for a @base")
+        _check_vendor(declared)
         if not (declared.disabled or base.disabled or "base" in notes):
             vendor, model, modality = (
                 notes.value(name, base.notes.value(name, ""))
@@ -49,6 +50,15 @@ def check_providers(world: World) -> dict[str, Provider]:
                 declared.qualified, vendor, model, modality, "default" in notes, params, auth
             )
     return providers
+
+
+def _check_vendor(declared: Declared) -> None:
+    vendor, at = declared.notes.value("vendor", "OpenAI"), declared.at("vendor")
+    if vendor.lower() in _BASE_ONLY_VENDORS:
+        if "base" not in declared.notes:
+            declared.refuse(at, "provider_invalid", f"the vendor {vendor} is for a @base provider")
+    elif not _VENDOR.fullmatch(vendor):
+        declared.warn(at, "vendor_unknown", f"no vendor is named `{vendor}`, so it is unavailable")
 
 
 def _settings(declared: Declared) -> dict[str, Payload]:

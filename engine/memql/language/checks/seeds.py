@@ -10,7 +10,7 @@ from memql.language.concepts import Concept, Field, Type
 from memql.language.constructs import Mutation, Seed
 from memql.language.expressions.site import World
 from memql.language.names import Declared
-from memql.language.syntax import nodes
+from memql.language.syntax import nodes, trees
 from memql.language.values import Payload, Value
 
 
@@ -29,17 +29,10 @@ def check(
     if per_user and "id" in arguments:
         message = "a perUser seed has no `id`: each row's is made from the seed's name and the user"
         declared.refuse(declared.node.at, "seed_invalid", message)
-    id_argument, name = f"{concept.name}Id", f"create{concept.name[0].upper()}{concept.name[1:]}"
-    own = mutations.get(f"{declared.unit.namespace}.{name}") or mutations.get(
-        f"{concept.namespace}.{name}"
-    )
-    mutation = own or _plain_insert(world, declared, concept, id_argument)
-    try:
-        row_id = ids.short_id(concept.id, arguments.pop("id", declared.name)) or declared.name
-    except Invalid as error:
-        declared.refuse(declared.node.at, "seed_invalid", error.message)
-        return None
-    row_id += "-" * per_user
+    id_argument = f"{concept.name}Id"
+    mutation = _create(declared, concept, mutations)
+    mutation = mutation or _plain_insert(world, declared, concept, id_argument)
+    row_id = _row_id(declared, concept, arguments.pop("id", None)) + "-" * per_user
     supplied = {id_argument: row_id}
     if per_user and "ownerUserId" in mutation.args.fields:
         supplied["ownerUserId"] = row_id
@@ -49,9 +42,28 @@ def check(
         mutation.args.validate(supplied | arguments)
     except Invalid as error:
         declared.warn(declared.node.at, "seed_invalid", f"it cannot be written: {error.message}")
-    return Seed(
-        declared.qualified, mutation.name, id_argument, row_id, arguments, per_user
-    ), mutation
+    seed = Seed(declared.qualified, mutation.name, id_argument, row_id, arguments, per_user)
+    return seed, mutation
+
+
+def _create(
+    declared: Declared, concept: Concept, mutations: Mapping[str, Mutation]
+) -> Mutation | None:
+    name = f"create{concept.name[0].upper()}{concept.name[1:]}"
+    found = [
+        mutations.get(f"{space}.{name}") for space in (declared.unit.namespace, concept.namespace)
+    ]
+    return next(
+        (mutation for mutation in found if mutation and mutation.concept == concept.id), None
+    )
+
+
+def _row_id(declared: Declared, concept: Concept, written: Value) -> str:
+    try:
+        return ids.short_id(concept.id, written) or declared.name
+    except Invalid as error:
+        declared.refuse(declared.node.at, "seed_invalid", error.message)
+        return declared.name
 
 
 def _concept(world: World, declared: Declared) -> Concept | None:
@@ -85,7 +97,7 @@ def _value(declared: Declared, expr: nodes.Expr) -> Value:
         case nodes.List():
             return [_value(declared, item) for item in expr.items]
         case nodes.Literal() if expr.value is not None:
-            return int(expr.value) if nodes.whole_number(expr) is not None else expr.value
+            return int(expr.value) if trees.whole_number(expr) is not None else expr.value
     declared.refuse(expr.at, "seed_invalid", "a seed's value is a string, a number or a bool")
     return None
 

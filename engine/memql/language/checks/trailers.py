@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Final
 
 from memql.language.names import Declared
-from memql.language.syntax import nodes
+from memql.language.syntax import nodes, trees
 from memql.language.syntax.tokens import Mistake
 
 _PLACES: Final = {
@@ -63,7 +63,7 @@ def _apply(trailer: nodes.Trailer, trailers: Trailers, allowed: list[str]) -> st
     match words, trailer.value:
         case ("on", "surface"), nodes.Literal(value=str(name)) if name.strip():
             trailers.surface = name
-        case ("retry",), nodes.Literal() as count if (nodes.whole_number(count) or 0) >= 1:
+        case ("retry",), nodes.Literal() as count if (trees.whole_number(count) or 0) >= 1:
             trailers.retries = int(count.value)
         case ("wait", "any"), None:
             trailers.wait_any = True

@@ -3,6 +3,8 @@
 from datetime import UTC, datetime
 from typing import Final, Literal, TypeAlias, cast
 
+import cronsim
+
 from memql.language import ids
 from memql.language.annotations import Note
 from memql.language.concepts import Concept
@@ -23,7 +25,7 @@ def read(world: World, declared: Declared) -> tuple[Trigger | None, Concept | No
     """The trigger, and the concept whose rows it is about."""
     note = declared.notes.get("trigger")
     if note is None:
-        if "trigger" not in declared.notes and "template" not in declared.notes:
+        if not any(name in declared.notes for name in ("trigger", "template", "disabled")):
             message = "nothing starts it: add `@trigger(...)`, or `@template` to run it by name"
             declared.refuse(declared.node.at, "trigger_missing", message)
         return None, None
@@ -111,8 +113,6 @@ def _check_placement(declared: Declared, note: Note) -> None:
 
 
 def _schedule(declared: Declared, note: Note) -> ScheduleTrigger:
-    import cronsim
-
     cron, node = " ".join(note.keys["schedule"].split()), note.keys.get("node")
     try:
         if cron.count(" ") != 5:

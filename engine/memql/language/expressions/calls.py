@@ -11,7 +11,7 @@ from memql.language.expressions.reads import nothing
 from memql.language.expressions.site import NamedPredicate, Parameter, Site
 from memql.language.names import Declared
 from memql.language.scope import BUDGET, Condition, Evaluator, Scope
-from memql.language.syntax import nodes
+from memql.language.syntax import nodes, trees
 from memql.language.values import Integer, Value, is_absent
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ def _lambda(
     slots = [Parameter(), element] if letter == "r" else [element]
     inner = compiler.within(dict(zip(function.parameters, slots, strict=True)))
     body = inner.condition(function.body) if letter == "p" else inner.value(function.body)
-    size = sum(1 for _ in nodes.walk(function.body))
+    size = sum(1 for _ in trees.walk(function.body))
 
     def bind(scope: Scope) -> Callable[..., Value]:
         def apply(*values: Value) -> Value:
@@ -127,7 +127,8 @@ def function(compiler: "Compiler", call: nodes.Function) -> Evaluator:
         return nothing
     arguments = [compiler.value(call.arguments[0])]
     if call.name == "shortId":
-        arguments.append(lambda _: site.world.by_id)
+        concepts = site.world.by_id
+        arguments.append(lambda _: concepts)
     elif call.name == "canonicalId":
         arguments += _concept_argument(compiler, call.arguments[1])
     else:
@@ -195,7 +196,7 @@ def applied(compiler: "Compiler", call: nodes.Function) -> NamedPredicate | None
     predicate = site.world.predicates.get(declared)
     if not check_arguments(site, call, "v") or predicate is None:
         return None
-    subject = nodes.dotted(call.arguments[0])
+    subject = trees.dotted(call.arguments[0])
     if predicate.on_actor and subject != ("actor",):
         message = f"`{name}` is about the caller: write `{name}(actor)`"
         site.refuse(call.at, "lower_context_spec_on_row", message)
@@ -226,7 +227,7 @@ def _application(compiler: "Compiler", call: nodes.Function) -> Evaluator:
     if predicate.on_actor and site.actor != "forbidden":
         return lambda scope: test(scope, catalog.envelope(scope))
     subject, stored = compiler.traced(call.arguments[0])
-    size = sum(1 for _ in nodes.walk(predicate.function))
+    size = sum(1 for _ in trees.walk(predicate.function))
 
     def evaluate(scope: Scope) -> bool:
         _spend(scope, size)

@@ -8,7 +8,7 @@ from memql.language.concepts import Type
 from memql.language.expressions import calls, inference, operators, reads
 from memql.language.expressions.site import ROOTS, Parameter, Site
 from memql.language.scope import BUDGET, Condition, Evaluator, RowTest, Scope
-from memql.language.syntax import nodes
+from memql.language.syntax import nodes, trees
 from memql.language.values import MISSING, Payload, Value, as_plain, is_blank, type_name
 
 
@@ -96,7 +96,7 @@ class Compiler:
 
     def whole(self, expr: nodes.Expr, evaluate: Evaluator) -> Evaluator:
         """Holds an outermost expression to its budget, at load and at each evaluation."""
-        if not any(isinstance(part, nodes.Lambda | nodes.Function) for part in nodes.walk(expr)):
+        if not any(isinstance(part, nodes.Lambda | nodes.Function) for part in trees.walk(expr)):
             return evaluate
         if self.site.position != "alone" and self.cost(expr) > BUDGET:
             message = (
@@ -162,7 +162,7 @@ class Compiler:
     def condition(self, expr: nodes.Expr) -> Condition:
         self.check_boolean(expr)
         if isinstance(expr, nodes.Ternary):
-            holds, then, otherwise = [self.condition(part) for part in nodes.children(expr)]
+            holds, then, otherwise = [self.condition(part) for part in trees.children(expr)]
             return lambda scope: then(scope) if holds(scope) else otherwise(scope)
         evaluate, stored = self.traced(expr)
         line = expr.at.line
@@ -183,7 +183,7 @@ class Compiler:
 
         Only a value of the wrong type asks, so the answer may take a second evaluation.
         """
-        root, members = nodes.chain(expr)
+        root, members = trees.chain(expr)
         keys = tuple(hop.name for hop in members)
         if not isinstance(root, nodes.Name):
             reads.check_hyphens(self.site, *members)

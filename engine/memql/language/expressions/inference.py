@@ -7,7 +7,7 @@ from memql.language.concepts import Field, Type
 from memql.language.expressions.catalog import FUNCTIONS, METHODS
 from memql.language.expressions.operators import COMPARISONS
 from memql.language.expressions.site import Parameter
-from memql.language.syntax import nodes
+from memql.language.syntax import nodes, trees
 
 UNKNOWN_LENGTH: Final = 1000
 
@@ -69,7 +69,7 @@ def cost(expr: nodes.Expr, of_function: Callable[[str], int]) -> int:
     """How many nodes an evaluation may visit, with each list of unknown size at its usual one."""
     times = _length(expr.of) if isinstance(expr, nodes.Method) else 1
     total = 1 + (of_function(expr.name) if isinstance(expr, nodes.Function) else 0)
-    for child in nodes.children(expr):
+    for child in trees.children(expr):
         if isinstance(child, nodes.Lambda):
             total += times * cost(child.body, of_function)
         else:
@@ -89,4 +89,4 @@ def _length(expr: nodes.Expr) -> int:
 
 
 def height(expr: nodes.Expr) -> int:
-    return 1 + max([height(child) for child in nodes.children(expr)], default=0)
+    return 1 + max([height(child) for child in trees.children(expr)], default=0)

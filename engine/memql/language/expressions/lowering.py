@@ -10,7 +10,7 @@ from memql.language.expressions import calls, catalog, reads, traversals
 from memql.language.expressions.compiler import Compiler
 from memql.language.expressions.operators import COMPARISONS
 from memql.language.expressions.site import INTRINSICS, NamedPredicate, Parameter, Site, row_of
-from memql.language.syntax import nodes
+from memql.language.syntax import nodes, trees
 from memql.language.syntax.tokens import Token
 
 MAX_PLAN_NODES: Final = 5000
@@ -103,7 +103,7 @@ class Lowering:
         return REFUSED
 
     def _place(self, expr: nodes.Expr) -> plans.Path | None:
-        root, members = nodes.chain(expr)
+        root, members = trees.chain(expr)
         parameter = (
             self.compiler.parameters.get(root.name) if isinstance(root, nodes.Name) else None
         )
@@ -122,7 +122,7 @@ class Lowering:
             return True
         if isinstance(expr, nodes.Lambda):
             shadowed = (*shadowed, *expr.parameters)
-        for child in nodes.children(expr):  # noqa: SIM110 (a generator would recurse through C)
+        for child in trees.children(expr):  # noqa: SIM110 (a generator would recurse through C)
             if self._reads_row(child, shadowed):
                 return True
         return False
@@ -157,7 +157,7 @@ class Lowering:
             )
         parameter = predicate.parameter
         if declared.kind == "trait":
-            concept = self.compiler.parameters[nodes.dotted(subject)[0]].concept
+            concept = self.compiler.parameters[trees.dotted(subject)[0]].concept
             parameter = (
                 row_of(concept) if place == ROW else Parameter(self.compiler.type_of(subject))
             )

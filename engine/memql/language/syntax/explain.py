@@ -72,7 +72,7 @@ def _anywhere(tokens: Sequence[Token], index: int, kind: str) -> tuple[str, str]
         return "syntax_error", "an element is read as `xs.0`"
     if token.kind == ":" and before.kind in ("STRING", "MEMBER", "NUMBER"):
         return "syntax_error", "a key is one name, without quotes or dots"
-    if token.kind == "," and kind in ("spec", "trait"):
+    if token.kind == "," and after_operand and kind in ("spec", "trait", "logic", "automation"):
         return "retired_comma_connective", "`,` joins no conditions: write `||`"
     if kind == "query" and token.kind == "NAME" and token.starts_line:
         hint = suggest(token.text, _CLAUSES) or f"; the clauses are {', '.join(_CLAUSES)}"

@@ -1,11 +1,11 @@
 """The syntax tree. Every node keeps the token at which a refusal about it points."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias, TypeVar, cast, dataclass_transform
 
 from memql.language.syntax.tokens import Token
-from memql.language.values import Value, as_plain, encode_json, is_number
+from memql.language.values import Value
 
 T = TypeVar("T")
 
@@ -296,114 +296,3 @@ class Declaration:
 
     def all(self, kind: type[T]) -> list[T]:
         return [member for member in self.members if isinstance(member, kind)]
-
-
-def children(expr: Expr) -> Sequence[Expr]:
-    match expr:
-        case Name() | Literal():
-            return ()
-        case Member():
-            return (expr.of,)
-        case Infix():
-            return expr.operands
-        case Method():
-            return (expr.of, *expr.arguments)
-        case Function():
-            return expr.arguments
-        case Lambda():
-            return (expr.body,)
-        case Prefix():
-            return (expr.operand,)
-        case Ternary():
-            return (expr.condition, expr.then, expr.otherwise)
-        case List():
-            return expr.items
-        case Map(entries=entries) | Call(arguments=entries):
-            return [entry.value for entry in entries]
-
-
-def walk(expr: Expr) -> Iterator[Expr]:
-    pending = [expr]
-    while pending:
-        current = pending.pop()
-        yield current
-        pending += children(current)
-
-
-def statements(block: Block) -> Iterator[Statement]:
-    """Those of the block and of every block within it, in source order."""
-    pending = list(reversed(block))
-    while pending:
-        statement = pending.pop()
-        yield statement
-        pending += reversed([inner for block in _blocks(statement.form) for inner in block])
-
-
-def _blocks(form: Form) -> list[Block]:
-    match form:
-        case If():
-            return [*[block for _, block in form.arms], form.otherwise]
-        case For():
-            return [form.body]
-        case Switch():
-            return [case.body for case in form.cases]
-        case Assignment(value=Parallel(branches=branches)):
-            return [block for _, block in branches]
-    return []
-
-
-def whole_number(expr: Expr) -> int | None:
-    is_whole = isinstance(expr, Literal) and is_number(expr.value) and isinstance(expr.value, int)
-    return int(expr.value) if is_whole and isinstance(expr, Literal) else None
-
-
-def chain(expr: Expr) -> tuple[Expr, list[Member]]:
-    """`a.b.c` as `a`, and the members read from it in order."""
-    members = []
-    while isinstance(expr, Member):
-        members.append(expr)
-        expr = expr.of
-    return expr, members[::-1]
-
-
-def dotted(expr: Expr) -> tuple[str, ...]:
-    """The names in `a.b.c`. Empty for any other form."""
-    root, members = chain(expr)
-    return (root.name, *[member.name for member in members]) if isinstance(root, Name) else ()
-
-
-def spell(expr: Expr, parameter: str = "") -> str:
-    """Source text in one fixed style, with `parameter` renamed to `row`."""
-
-    def each(items: Sequence[Expr]) -> str:
-        return ", ".join([spell(item, parameter) for item in items])
-
-    def tight(part: Expr) -> str:
-        loose = isinstance(part, Infix | Ternary | Lambda)
-        return f"({spell(part, parameter)})" if loose else spell(part, parameter)
-
-    match expr:
-        case Literal():
-            return "nil" if expr.value is None else encode_json(as_plain(expr.value)).decode()
-        case Name():
-            return "row" if expr.name == parameter else expr.name
-        case Member():
-            return f"{tight(expr.of)}.{expr.name}"
-        case Method():
-            return f"{tight(expr.of)}.{expr.name}({each(expr.arguments)})"
-        case Function() | Call():
-            return f"{expr.name}({each(children(expr))})"
-        case List():
-            return f"[{each(expr.items)}]"
-        case Map():
-            entries = [f"{entry.name}: {spell(entry.value, parameter)}" for entry in expr.entries]
-            return "{" + ", ".join(entries) + "}"
-        case Prefix():
-            return expr.operator + tight(expr.operand)
-        case Infix():
-            rest = zip(expr.operators, expr.operands[1:], strict=True)
-            return tight(expr.operands[0]) + "".join([f" {op} {tight(part)}" for op, part in rest])
-        case Ternary():
-            return f"{tight(expr.condition)} ? {tight(expr.then)} : {tight(expr.otherwise)}"
-        case Lambda():
-            return f"({', '.join(expr.parameters)}) => {spell(expr.body, parameter)}"

@@ -157,12 +157,27 @@ def _limit_depth(tree: object) -> None:
         part, depth = pending.pop()
         if isinstance(part, list | tuple):
             pending += [(item, depth) for item in part]
-        elif is_dataclass(part) and not isinstance(part, Token | nodes.Name | nodes.Literal):
-            if isinstance(part, nodes.Expr | nodes.Type) and not isinstance(part, nodes.Lambda):
-                depth += 1
-                if depth > MAX_DEPTH + isinstance(part, nodes.Type | nodes.Member):
+        elif is_dataclass(part) and not isinstance(part, Token):
+            if isinstance(part, nodes.Expr | nodes.Field):
+                depth += _levels(part)
+                if depth > MAX_DEPTH:
                     raise too_deep(part.at)
             pending += [(getattr(part, slot.name), depth) for slot in fields(part)]
+
+
+def _levels(part: nodes.Expr | nodes.Field) -> int:
+    """How much deeper than a node its children are."""
+    match part:
+        case nodes.Name() | nodes.Literal() | nodes.Member(of=nodes.Name()):
+            return 0
+        case nodes.Lambda():
+            return isinstance(part.body, nodes.Lambda)
+        case nodes.Field():
+            levels, written = 0, part.type
+            while written.element:
+                levels, written = levels + 1, written.element
+            return levels
+    return 1
 
 
 def _named(tokens: Sequence[Token], keyword: int) -> list[tuple[str, str]]:

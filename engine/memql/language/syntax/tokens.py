@@ -96,7 +96,8 @@ def scan(source: str) -> list[Token]:
                 _complete(token, source, tokens[-1] if tokens else token)
                 line += text.count("\n")
             tokens.append(token)
-    return tokens + [Token("END", "", len(source.rstrip()), line, True)] * 5
+    end = len(source.rstrip())
+    return tokens + [Token("END", "", end, source.count("\n", 0, end) + 1, True)] * 5
 
 
 def _paragraphs(doc: list[str]) -> list[str]:

@@ -120,7 +120,9 @@ class Reconciler:
             status = connector_status(
                 connector, refusals.get(name, ()), declared.get(name), admission, fleet, now
             )
-            handled = await self._pass_on_requests(connector) if name in declared else {}
+            handled = connector["status"].get("lastHandled", {})
+            if name in health:  # until it has domains, a request would find nothing to work on
+                handled = await self._pass_on_requests(connector, handled)
             more = {"domains": health.get(name, []), "last_handled": handled}
             reports.append((Kind.CONNECTOR, connector, status.model_copy(update=more)))
         return reports
@@ -163,9 +165,9 @@ class Reconciler:
             self._webhook_keys.keyrings,
         )
 
-    async def _pass_on_requests(self, connector: Object) -> dict[str, str]:
+    async def _pass_on_requests(self, connector: Object, before: dict[str, str]) -> dict[str, str]:
         """A new value of `memql.io/backfill` or `memql.io/reconcile` asks for that job, once."""
-        handled = dict(connector["status"].get("lastHandled", {}))
+        handled = dict(before)
         for job in get_args(jobs.Kind):
             value = annotations_of(connector).get(f"{GROUP}/{job}")
             if value is not None and value != handled.get(job):

@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 GENERATED := crds charts/memql/definitions
+PROTO := memql/effects/workers/worker
+PROTOC = $(BIN)/python -m grpc_tools.protoc -Iengine --python_out=$(1) --pyi_out=$(1) $(PROTO).proto
 
 .PHONY: help demo test bench lint generate verify constraints cluster cluster-down e2e
 
@@ -22,14 +24,19 @@ lint: .venv/.dev ## Check style, types and layers
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-generate: .venv/.engine ## Write the CRDs from the models
+generate: .venv/.dev ## Write the CRDs from the models, and the workers' messages from their .proto
+	$(call PROTOC,engine)
 	for directory in $(GENERATED); do $(BIN)/python -m memql.resources.crds $$directory || exit; done
 
-verify: .venv/.engine ## Fail if a generated file is out of date
+verify: .venv/.dev ## Fail if a generated file is out of date
 	rm -rf build/crds
 	$(BIN)/python -m memql.resources.crds build/crds
 	@for directory in $(GENERATED); do \
 	  diff -ru $$directory build/crds || { echo "$$directory is stale: run make generate"; exit 1; }; \
+	done
+	$(call PROTOC,build)
+	@for file in $(PROTO)_pb2.py $(PROTO)_pb2.pyi; do \
+	  cmp engine/$$file build/$$file || { echo "engine/$$file is stale: run make generate"; exit 1; }; \
 	done
 
 constraints: ## Pin the newest version of every dependency

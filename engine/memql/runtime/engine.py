@@ -12,6 +12,7 @@ from memql.connectors.registry import connector_type
 from memql.coordination.leases import Leases
 from memql.coordination.release import lease_mirror
 from memql.coordination.services import Service, follow_program, supervise
+from memql.effects.service import Effects
 from memql.language.constructs import NODE_ROLES
 from memql.language.scope import Ambient
 from memql.runtime.admission import compile_source
@@ -25,6 +26,7 @@ from memql.store.programs import Loaded
 from memql.store.reads import Reads
 from memql.store.store import Store
 from memql.sync.service import Sync
+from memql.workflows.context import current_step
 from memql.workflows.service import Workflows
 
 BFF: Final = "bff"
@@ -51,12 +53,14 @@ class Engine:
         self._prepared = asyncio.Event()
 
         revealed = {name: value.get_secret_value() for name, value in settings.secrets.items()}
-        self.store = Store(db, compile_source, Ambient({}, settings.variables, revealed))
+        self.store = Store(db, compile_source, Ambient(variables=settings.variables, secrets=revealed))
         self.reads = Reads(self.store)
         self.keys = Keys(self.store, settings.owner_key and settings.owner_key.get_secret_value())
         self.leases = Leases(db, self.store.hints, self._identity, mirror=lease_mirror())
         self.sync = Sync(self.store, self.leases, connector_type)
-        self.workflows = Workflows(self.store, self.reads, self.leases, self.sync.builtins, None)
+        self.effects = Effects(self.store, _is_personal_run)
+        builtins, perform = {**self.sync.builtins, **self.effects.builtins}, self.effects.perform
+        self.workflows = Workflows(self.store, self.reads, self.leases, builtins, perform)
 
     @property
     def is_ready(self) -> bool:
@@ -99,6 +103,7 @@ class Engine:
             else:
                 self._prepared.set()
             if workers := self.roles - {DRAIN}:
+                start("effects", partial(self.effects.serve, BFF in self.roles))
                 start("workflows", partial(self.workflows.serve, workers))
 
     def _services(self, loaded: Loaded) -> Mapping[Hashable, Service]:
@@ -156,3 +161,8 @@ class Engine:
             keys_revision=self.credentials.keys_revision,
             unbound=self.sync.unbound(self._connector) if self._connector else None,
         )
+
+
+def _is_personal_run() -> bool:
+    step = current_step.get()
+    return step is not None and step.is_personal

@@ -1,0 +1,1 @@
+"""What the engine does to other systems, under one contract: see `contract` and `ledger`."""

@@ -1,0 +1,1 @@
+"""Capabilities that processes in any language serve, over gRPC."""

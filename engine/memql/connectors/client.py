@@ -78,11 +78,11 @@ class Client:
         headers: Mapping[str, str],
         secrets: Iterable[str],
         timeout: float,
-        width: int,
         grant: Grant | None = None,
     ) -> None:
         self._base = str(URL(base_url)).rstrip("/")
-        self._headers = {"Accept": "application/json", "User-Agent": "memql", **headers}
+        self._headers = {"Accept": "application/json", "User-Agent": "memql"}
+        self._headers |= {name.title(): value for name, value in headers.items()}
         self._secrets = [secret.strip() for secret in secrets]
         self._grant = grant
         self._token = ""
@@ -90,7 +90,7 @@ class Client:
         self._renewing = asyncio.Lock()
         self._session = aiohttp.ClientSession(
             # Many servers close a connection after five idle seconds, racing a request on it.
-            connector=aiohttp.TCPConnector(limit=width, keepalive_timeout=4),
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=timeout, connect=timeout / 2),
         )
@@ -122,7 +122,7 @@ class Client:
     ) -> Reply:
         """Gives any reply but a redirect or an outage."""
         for _ in range(MAX_REDIRECTS):
-            reply = await self._authorized(method, url, body, {**self._headers, **headers})
+            reply = await self._authorized(method, url, body, {**headers, **self._headers})
             status = reply.status
             if status < 300:
                 return reply

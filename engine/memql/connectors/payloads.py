@@ -1,6 +1,7 @@
 """Fits what another system gives to a concept's fields. What does not fit is left to validation."""
 
 import hashlib
+import json
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
@@ -96,20 +97,25 @@ def _instant(value: Value) -> Value:
 def mapping_digest(concept: Concept, *settings: object) -> str:
     """Changes with the settings that shape a record, and with the types that it is fitted to."""
     shape = [(name, field.type, field.required) for name, field in concept.schema.fields.items()]
-    return hashlib.sha256(repr((shape, settings)).encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps([repr(shape), settings], sort_keys=True).encode()).hexdigest()[
+        :16
+    ]
 
 
 def unknown_fields(concept: Concept, names: Collection[str]) -> Iterator[str]:
     """A problem for each name, or dotted path, that the concept does not declare."""
     for name in names:
-        holder: Type | None = Type("object", fields=concept.schema.fields)
+        holder = Type("object", fields=concept.schema.fields)
         for key in name.split("."):
-            if holder is None or holder.fields is None:
+            fields = holder.fields or {}
+            if key in fields:
+                holder = fields[key].type
+            elif holder.open or (holder.fields is None and holder.name in ("object", "map", "any")):
                 break
-            if key not in holder.fields and not holder.open:
-                fix = suggest(key, holder.fields) or f"; use one of {', '.join(holder.fields)}"
+            else:
+                fix = suggest(key, fields) or "; declare it, or fix the name"
                 yield f"{concept.id} has no field {name}{fix}"
-            holder = holder.fields[key].type if key in holder.fields else None
+                break
 
 
 def mirror_problems(

@@ -103,10 +103,10 @@ class HttpSpec(Model):
     auth: Auth = Auth()
     headers: dict[HeaderName, HeaderValue] = {}
     """Sent with every request. Credentials belong in auth."""
-    timeout: Interval = "20s"
-    """For one request."""
+    timeout: Interval = "10s"
+    """For one page, one record or one push."""
     concurrency: int = Field(default=32, ge=1, le=256)
-    """The most requests in flight."""
+    """The most pushes in flight, and likewise fetches."""
     throttled: Selector | None = None
     """True of a successful reply whose body says to slow down."""
     failed: Selector | None = None

@@ -51,7 +51,7 @@ class PostgresDomain(Model):
 class PostgresSpec(Model):
     uri: SecretKey = "uri"
     """The key of the Secret that holds the connection URI."""
-    timeout: Interval = "20s"
+    timeout: Interval = "10s"
     """For one statement."""
     domains: list[PostgresDomain] = []
     """One for each concept that names this connector."""

@@ -73,3 +73,7 @@ def _problems(domain: HttpDomain, concept: Concept) -> Iterator[str]:
     for request in filter(None, (domain.get, *requests)):
         names = set(PLACEHOLDER.findall(request.path)) - {"id", "remoteId"}
         yield from unknown_fields(concept, sorted(names))
+        if concept.data_state == "mirror":
+            filled = {name.partition(".")[0] for name in mapped}
+            for name in sorted(names & concept.schema.fields.keys() - filled):
+                yield f"the path {request.path} needs {name}; map it under fields"

@@ -34,7 +34,7 @@ class Api(Client):
             )
         timeout = length(spec.timeout).total_seconds()
         secrets = [*secret.values(), encoded]
-        super().__init__(spec.base_url, headers, secrets, timeout, spec.concurrency, grant)
+        super().__init__(spec.base_url, headers, secrets, timeout, grant)
         self._throttled = selector(spec.throttled) if spec.throttled else None
         self._failed = selector(spec.failed) if spec.failed else None
 

@@ -2,7 +2,8 @@
 
 from urllib.parse import quote
 
-from memql.language.values import Payload, Value, is_unset, text
+from memql.connectors.http.records import look_up
+from memql.language.values import Payload, is_unset, text
 from memql.resources.http_values import PLACEHOLDER
 from memql.sync.contract import Permanent
 
@@ -13,16 +14,10 @@ def fill(template: str, values: Payload) -> str:
         if index % 2 == 0:
             path += quote(part, safe="%/?:@!$&'()*+,;=")
             continue
-        value = _look_up(values, part)
+        value = look_up(values, part)
         if is_unset(value):
             raise Permanent(f"the path {template} needs {part}, which this record lacks")
         if value in (".", "..") and "?" not in path:
             raise Permanent(f"{part} is {value!r}, which in the path {template} names a directory")
         path += quote(text(value), safe="", errors="surrogatepass")
     return path
-
-
-def _look_up(value: Value, name: str) -> Value:
-    for key in name.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
-    return value

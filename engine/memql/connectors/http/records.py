@@ -5,7 +5,7 @@ from memql.connectors.payloads import as_id, fitter
 from memql.language.concepts import Concept
 from memql.language.values import Payload, Value
 from memql.resources.http_domain import HttpDomain
-from memql.sync.contract import Gone, Permanent, Record, Rejected
+from memql.sync.contract import Gone, Permanent, Record, Ref, Rejected
 
 
 def mapped_fields(domain: HttpDomain, concept: Concept) -> dict[str, str]:
@@ -56,6 +56,20 @@ class Mapper:
             return Rejected(concept, row_id, *failures[0])
         return Record(concept, row_id, payload)
 
+    def copy(self, source: Payload, ref: Ref) -> Record | Rejected:
+        """A pushed row as its target has it: the fields that can be read, None where cleared."""
+        theirs, failures = self.payload(source)
+        if failures:
+            return Rejected(ref.concept, ref.id, *failures[0])
+        payload: Payload = {}
+        for name, keys, _ in self._fields:
+            if self.domain.fields or name in source:
+                # Of an object that is mapped in part, the rest is taken to be as we sent it.
+                payload.setdefault(keys[0], ref.known.get(keys[0]))
+                if (value := look_up(theirs, name)) != look_up(payload, name):
+                    place(payload, keys, value)
+        return Record(ref.concept, ref.id, payload)
+
     def gone(self, source: Value, row_id: str) -> Gone:
         known, _ = self.payload(source)
         return Gone(self.domain.concept, row_id, known.get(self.domain.version_field or ""), known)
@@ -80,3 +94,9 @@ def place(holder: Payload, keys: list[str], value: Value) -> None:
         holder[key] = dict(inner) if isinstance(inner, dict) else {}
         holder = holder[key]
     holder[keys[-1]] = value
+
+
+def look_up(value: Value, name: str) -> Value:
+    for key in name.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

@@ -1,6 +1,6 @@
 """Pushes entries through an API's own create, update and retire requests."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from urllib.parse import urlencode
 
 from memql.connectors.client import FORM, JSON, Reply
@@ -20,7 +20,10 @@ class Writes:
         self._read_back = mapper.domain.read_back
         self._server_picks_ids = bool(push.find or (push.create and push.create.remote_id))
 
-    async def push(self, entry: Entry) -> Pushed:
+    async def push(self, entries: Sequence[Entry]) -> list[Pushed]:
+        return [await self._write(entry) for entry in entries]
+
+    async def _write(self, entry: Entry) -> Pushed:
         if entry.action == "retire":
             return Pushed(await self._retire(entry))
         create = self._push.create

@@ -4,11 +4,11 @@ import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import TypeAlias
+from typing import Final, TypeAlias
 
 import asyncpg
 
-from memql.connectors.batches import HEADROOM, by_group, by_halves
+from memql.connectors.batches import by_halves
 from memql.connectors.payloads import as_id, fitter, id_parts
 from memql.connectors.postgres.session import Sessions
 from memql.connectors.postgres.table import Table
@@ -17,6 +17,7 @@ from memql.language.values import Payload, decode_json, encode_json, parse_json
 from memql.resources.intervals import length
 from memql.resources.postgres import PostgresSpec
 from memql.store.database import Connection
+from memql.store.outbox import action
 from memql.sync.contract import (
     Connector,
     ConnectorError,
@@ -33,13 +34,17 @@ from memql.sync.contract import (
 
 Read: TypeAlias = Record | Gone | Rejected
 
+BATCH: Final = 250
+
 
 class PostgresConnector(Connector):
     """Looks a table's columns up in each transaction, so it follows a migration at once."""
 
+    concurrency = 2
+
     def __init__(self, spec: PostgresSpec, uri: str, concepts: Mapping[str, Concept]) -> None:
         seconds = length(spec.timeout).total_seconds()
-        self.timeout = seconds + HEADROOM
+        self.timeout = seconds + 1
         self._sessions = Sessions(uri, seconds)
         self._concepts = concepts
         self._domains = {each.concept: each for each in spec.domains if each.concept in concepts}
@@ -64,23 +69,21 @@ class PostgresConnector(Connector):
     def can_get(self, concept: str) -> bool:
         return concept in self._domains
 
+    def get_batch(self, concept: str) -> int:
+        return BATCH
+
     async def get(self, refs: Sequence[Ref]) -> Sequence[Read | ConnectorError]:
-        answers = await by_group(
-            refs, lambda ref: ref.concept, lambda own: by_halves(own, self._get), 1, self.timeout
-        )
+        answers = await by_halves(refs, self._get)
         return [
             Gone(ref.concept, ref.id) if isinstance(answer, _NotAKey) else answer
             for ref, answer in zip(refs, answers, strict=True)
         ]
 
+    def push_batch(self, concept: str) -> int:
+        return BATCH
+
     async def push(self, entries: Sequence[Entry]) -> Sequence[Pushed | ConnectorError]:
-        return await by_group(
-            entries,
-            lambda entry: entry.concept,
-            lambda own: by_halves(own, self._push),
-            1,
-            self.timeout,
-        )
+        return await by_halves(entries, self._push)
 
     async def _table(self, connection: Connection, concept: str) -> Table:
         if concept not in self._domains:
@@ -96,11 +99,15 @@ class PostgresConnector(Connector):
             except asyncpg.DataError:
                 raise _NotAKey from None
             rows = await connection.fetch(table.get(), asked.decode())
-        ids = [refs[row["position"] - 1].id for row in rows]
-        if table.concept.data_state == "mirror":
-            ids = [_id(row[0]) or "" for row in rows]
+        is_mirror = table.concept.data_state == "mirror"
+        ids = [_id(row[0]) if is_mirror else refs[row["position"] - 1].id for row in rows]
         found = {record.id: record for record in _records(table, rows, ids)}
-        return [found.get(ref.id) or Gone(ref.concept, ref.id) for ref in refs]
+        answers = [found.get(ref.id) or Gone(ref.concept, ref.id) for ref in refs]
+        return (
+            answers
+            if is_mirror
+            else [_copy(table, *pair) for pair in zip(refs, answers, strict=True)]
+        )
 
     async def _push(self, entries: Sequence[Entry]) -> Sequence[Pushed]:
         async with self._sessions.transaction(readonly=False) as connection:
@@ -140,6 +147,16 @@ def _records(
         else:
             records.append(Record(concept, row_id, payload))
     return records
+
+
+def _copy(table: Table, ref: Ref, read: Read) -> Read:
+    if not isinstance(read, Record):
+        return read
+    payload = dict.fromkeys(table.fields) | read.payload
+    if table.domain.retire == "delete" and action(ref.known) == "retire":
+        # It should not be there at all, so it differs by being live.
+        payload |= {"deleted": None, "active": None}
+    return Record(ref.concept, ref.id, payload)
 
 
 def _columns(table: Table, entry: Entry) -> Payload:

@@ -12,7 +12,7 @@ from memql.connectors.batches import ItemFault
 from memql.store.database import CONNECT_SECONDS, OUTAGES, Connection
 from memql.sync.contract import ConnectorError, Outage, Permanent
 
-CONNECTIONS: Final = 4
+CONNECTIONS: Final = 6
 
 # Local to the transaction, so that they hold behind a pooler. They fix how a key reads as text.
 _SETTINGS: Final = (

@@ -72,7 +72,7 @@ class Admin(Client):
         else:
             form = {"client_id": values["clientId"], "client_secret": values["clientSecret"]}
             grant = Grant(f"{base}/admin/oauth/access_token", form, {}, TOKEN_HEADER, "")
-        super().__init__(base, headers, values.values(), 20, WIDTH, grant)
+        super().__init__(base, headers, values.values(), 20, grant)
         self._endpoint = self.url(f"/admin/api/{VERSION}/graphql.json")
         self._bucket = Bucket()
         self._costs: dict[str, float] = {}

@@ -3,12 +3,13 @@
 import functools
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from itertools import groupby
 
-from memql.connectors.batches import answer_each, by_group, by_halves
+from memql.connectors.batches import by_halves
 from memql.connectors.payloads import webhook_body
 from memql.connectors.shopify import kinds, prices, webhooks
 from memql.connectors.shopify.admin import WIDTH, Admin
-from memql.connectors.shopify.mirrors import Mirror
+from memql.connectors.shopify.mirrors import NEWS, Mirror
 from memql.language.concepts import Concept
 from memql.resources.shopify import ShopifySpec
 from memql.sync.contract import (
@@ -28,7 +29,7 @@ from memql.sync.contract import (
 
 class ShopifyConnector(Connector):
     timeout = 60
-    push_batch = 100
+    concurrency = WIDTH
 
     def __init__(
         self, spec: ShopifySpec, secret: Mapping[str, str], concepts: Mapping[str, Concept]
@@ -54,11 +55,12 @@ class ShopifyConnector(Connector):
         topic = delivery.headers.get(kinds.TOPIC, "")
         if delivery.headers.get(kinds.SHOP, self._spec.shop) != self._spec.shop:
             return []
+        body = webhook_body(delivery)
         return [
-            Ref(name, gid)
+            Ref(name, gid, {NEWS: "deleted" if webhooks.deletes(topic, body) else "changed"})
             for name, mirror in self._mirrors.items()
             if topic in mirror.kind.topics
-            for gid in webhooks.subjects(mirror.kind, topic, webhook_body(delivery))
+            for gid in webhooks.subjects(mirror.kind, topic, body)
         ]
 
     async def list(self, concept: str, cursor: str | None, since: datetime | None) -> Page:
@@ -69,24 +71,21 @@ class ShopifyConnector(Connector):
     def can_get(self, concept: str) -> bool:
         return concept in self._mirrors or concept in self._prices
 
-    async def get(self, refs: Sequence[Ref]) -> Sequence[Record | Gone | ConnectorError]:
-        return await answer_each(refs, self._get, WIDTH, self.timeout)
+    async def get(self, refs: Sequence[Ref]) -> Sequence[Record | Gone]:
+        if mirror := self._mirrors.get(refs[0].concept):
+            return [await mirror.get(ref) for ref in refs]
+        return [await prices.get(self._admin, ref) for ref in refs]
+
+    def push_batch(self, concept: str) -> int:
+        """Fewer than Shopify's 250, so that halving a refused batch ends in time."""
+        return 100
 
     async def push(self, entries: Sequence[Entry]) -> Sequence[Pushed | ConnectorError]:
-        return await by_group(
-            entries,
-            lambda entry: (entry.concept, prices.request_of(entry)),
-            self._push,
-            WIDTH,
-            self.timeout,
-        )
-
-    async def _get(self, ref: Ref) -> Record | Gone:
-        if ref.concept in self._mirrors:
-            return await self._mirrors[ref.concept].get(ref)
-        return await prices.get(self._admin, ref)
-
-    async def _push(self, entries: Sequence[Entry]) -> Sequence[Pushed | ConnectorError]:
         if entries[0].concept not in self._prices:
             raise NotServed(f"Shopify takes only prices, and {entries[0].concept} is not one")
-        return await by_halves(entries, functools.partial(prices.push, self._admin))
+        answers: dict[str, Pushed | ConnectorError] = {}
+        for _, group in groupby(sorted(entries, key=prices.request_of), prices.request_of):
+            together = [*group]
+            results = await by_halves(together, functools.partial(prices.push, self._admin))
+            answers.update(zip([entry.key for entry in together], results, strict=True))
+        return [answers[entry.key] for entry in entries]

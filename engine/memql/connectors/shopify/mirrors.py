@@ -5,16 +5,19 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Final
 
-from memql.connectors.batches import START_WITHIN
 from memql.connectors.payloads import fitter
 from memql.connectors.shopify.admin import Admin
 from memql.connectors.shopify.kinds import Kind
 from memql.language.concepts import Concept
 from memql.language.instants import parse_instant
 from memql.language.values import Payload, Value, format_instant
-from memql.sync.contract import ConnectorError, Gone, Page, Record, Ref
+from memql.sync.contract import ConnectorError, Gone, Page, Permanent, Record, Ref
 
 MONEY: Final = ("amount", "price", "compareAtPrice")
+PAGE_SECONDS: Final = 5
+"""A page whose children take longer to fetch is cut short, and goes on in the next."""
+NEWS: Final = "@news"
+"""A key of `Ref.known`: whether a webhook said that the record was changed, or deleted."""
 VISIBLE_ORDERS: Final = timedelta(days=59)
 """Without the scope read_all_orders, Shopify hides an order after 60 days."""
 
@@ -24,9 +27,11 @@ class Mirror:
         self.kind = kind
         self._admin, self._concept = admin, concept.id
         self._fit = fitter(concept.schema.fields)
+        self._lacks_old_orders = False
 
     async def page(self, cursor: str | None, since: datetime | None) -> Page:
         """Pages by id, which neither expires nor stops at 25,000 records as a cursor may."""
+        self._lacks_old_orders = False
         last = int(cursor or 0)
         terms = [f"id:>={last + 1}"]
         if since:
@@ -35,7 +40,7 @@ class Mirror:
                 since -= timedelta(days=2)
             terms.append(f"updated_at:>='{format_instant(since.replace(microsecond=0))}'")
         data = await self._admin.run(f"list{self.kind.type}", True, filter=" AND ".join(terms))
-        stop = time.monotonic() + START_WITHIN
+        stop = time.monotonic() + PAGE_SECONDS
         records: list[Record | Gone] = []
         for node in data["page"]["nodes"]:
             if records and time.monotonic() > stop:
@@ -52,21 +57,26 @@ class Mirror:
         return Page(records, str(last))
 
     async def get(self, ref: Ref) -> Record | Gone:
-        node = (await self._admin.run(f"get{self.kind.type}", id=ref.id))["record"]
-        if node:
-            return await self._record(node)
-        if await self._may_be_hidden(ref):
+        news = ref.known.get(NEWS)
+        if not news and await self._is_hidden(ref):
             return Record(ref.concept, ref.id, ref.known)
-        return Gone(ref.concept, ref.id)
+        if node := (await self._admin.run(f"get{self.kind.type}", id=ref.id))["record"]:
+            return await self._record(node)
+        if news == "changed" and await self._is_hidden(ref):
+            raise Permanent("Shopify hides an order this old; grant the app read_all_orders")
+        return Gone(ref.concept, ref.id, known=ref.known)
 
-    async def _may_be_hidden(self, ref: Ref) -> bool:
-        if self.kind.type != "Order" or not ref.known:
+    async def _is_hidden(self, ref: Ref) -> bool:
+        if self.kind.type != "Order" or not ref.known.keys() - {NEWS}:
             return False
         added = parse_instant(ref.known.get("addedAt"))
         if added and datetime.now(UTC) - added < VISIBLE_ORDERS:
             return False
-        scopes = (await self._admin.run("scopes"))["currentAppInstallation"]["accessScopes"]
-        return {"handle": "read_all_orders"} not in scopes
+        # Only the answer that deletes nothing is remembered, and only until the next listing.
+        if not self._lacks_old_orders:
+            scopes = (await self._admin.run("scopes"))["currentAppInstallation"]["accessScopes"]
+            self._lacks_old_orders = {"handle": "read_all_orders"} not in scopes
+        return self._lacks_old_orders
 
     async def _record(self, node: Payload) -> Record | Gone:
         gid = node["id"]
@@ -87,7 +97,9 @@ def _plain(value: Value, key: str = "") -> Value:
     """Money becomes an exact number, and an object with one field becomes that field."""
     if isinstance(value, dict):
         fields = {name: _plain(item, name) for name, item in value.items()}
-        return fields.popitem()[1] if len(fields) == 1 else fields
+        if len(fields) == 1:
+            return fields.popitem()[1]
+        return {name: item for name, item in fields.items() if item is not None}
     if isinstance(value, list):
         return [_plain(item) for item in value]
     return Decimal(value) if key in MONEY and isinstance(value, str) else value

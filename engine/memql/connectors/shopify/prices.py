@@ -47,14 +47,17 @@ async def get(admin: Admin, ref: Ref) -> Record | Gone:
     if not found or not found["prices"]["nodes"]:
         return Gone(ref.concept, ref.id)
     [node] = found["prices"]["nodes"]
+    # Zero and an absent field both mean that there is none.
+    compare_at = ref.known.get("compareAtAmount") and 0
+    if node["compareAtPrice"]:
+        compare_at = Decimal(node["compareAtPrice"]["amount"])
     payload = {
         "priceListId": price_list,
         "variantId": node["variant"]["id"],
         "amount": Decimal(node["price"]["amount"]),
         "currencyCode": node["price"]["currencyCode"],
+        "compareAtAmount": compare_at,
     }
-    if node["compareAtPrice"]:
-        payload["compareAtAmount"] = Decimal(node["compareAtPrice"]["amount"])
     return Record(ref.concept, ref.id, payload)
 
 
@@ -66,5 +69,5 @@ def _price(row: Payload) -> Payload:
     return {
         "variantId": row.get("variantId"),
         "price": money(row.get("amount")),
-        "compareAtPrice": money(row.get("compareAtAmount")),
+        "compareAtPrice": money(row.get("compareAtAmount") or None),
     }

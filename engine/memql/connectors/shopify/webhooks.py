@@ -23,6 +23,11 @@ def subjects(kind: Kind, topic: str, body: Value) -> list[str]:
     raise Permanent(f"a {topic} webhook names no record; its subscription must include the id")
 
 
+def deletes(topic: str, body: Value) -> bool:
+    """The topic is unsigned, so the body must agree: only a deletion's is the id alone."""
+    return topic.endswith("/delete") and list(body) == ["id"]
+
+
 async def subscribe(admin: Admin, uri: str, topics: Iterable[str]) -> None:
     """Adds those that are missing: Shopify deletes a subscription whose deliveries keep failing."""
     existing = (await admin.run("subscriptions", uri=uri))["webhookSubscriptions"]["nodes"]

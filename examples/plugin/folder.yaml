@@ -1,0 +1,7 @@
+apiVersion: memql.io/v1alpha1
+kind: Connector
+metadata:
+  name: folder
+spec:
+  type: folder
+  settings: {path: files}

@@ -120,7 +120,7 @@ class Entry:
     payload_json: bytes
     """As a client would see it. It is left encoded, since most connectors only pass it on."""
     remote_id: str | None = None
-    """What the last `Pushed` for this row and target said."""
+    """The last one that a `Pushed` gave for this row and target."""
     uncertain: bool = False
     """An earlier try for this row may have arrived."""
 
@@ -134,12 +134,22 @@ Change: TypeAlias = Record | Gone | Ref | Rejected
 
 
 class Connector:
-    """A batch method answers each item in order. What it raises is the answer to all of them."""
+    """A batch method answers each item in order. What it raises is the answer to all of them.
 
-    timeout: float = 30
-    """The seconds that the runtime allows one call."""
-    push_batch: int = 500
-    """The most entries in one `push`. No two of them are of one row."""
+    A batch holds one concept, and no row twice. Size it to what one request can carry: the runtime
+    makes the calls side by side, so that a slow one holds up no other.
+    """
+
+    timeout: float = 10
+    """The seconds allowed for one call. After a crash, a row that was in flight waits as long."""
+    concurrency: int = 8
+    """The most calls of `push` at a time, and likewise of `get`."""
+
+    def push_batch(self, concept: str) -> int:
+        return 1
+
+    def get_batch(self, concept: str) -> int:
+        return 1
 
     async def apply(self, delivery: Delivery) -> Sequence[Change]:
         """Maps a webhook, without calling out. Nothing means that no domain wanted it."""

@@ -1,0 +1,97 @@
+"""Waits for backfills and reconciles, with a progress bar each, and reports how they ended."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Final
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from memql.cli.output import print_json, print_table, tell
+from memql.client import Client
+from memql.errors import Conflict
+from memql.language.values import Payload
+
+POLL_SECONDS: Final = 0.1
+BLOCKED_SECONDS: Final = 2
+"""Long enough for a drain to notice a Secret or a spec that has only just been mended."""
+UNCLAIMED_SECONDS: Final = 10
+
+
+async def run(client: Client, verb: str, args: Payload) -> list[Payload]:
+    jobs: list[Payload] = await client.builtin(f"platform.datasync{verb}", **args)
+    console = Console(stderr=True)
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        TextColumn("{task.completed:,} records"),
+        TimeElapsedColumn(),
+        TextColumn("{task.fields[note]}", markup=False),
+    )
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bars:
+        tasks = [bars.add_task(job["conceptId"], total=None, note="") for job in jobs]
+        blocked = queued = 0
+        while unfinished := [job for job in jobs if "finishedAt" not in job]:
+            await asyncio.sleep(POLL_SECONDS)
+            for job in unfinished:
+                job_now = await client.builtin("platform.datasyncJob", jobId=job["id"])
+                job.clear()
+                job.update(job_now)
+            for task, job in zip(tasks, jobs, strict=True):
+                total = max(job["expected"], job["checked"]) if job.get("expected") else None
+                note = job.get("obstacle") or job["status"]
+                bars.update(task, completed=job["checked"], total=total, note=note)
+            waiting = [job for job in jobs if "finishedAt" not in job]
+            blocked = blocked + 1 if waiting and all("blockedBy" in job for job in waiting) else 0
+            if blocked * POLL_SECONDS > BLOCKED_SECONDS:
+                job = waiting[0]
+                message = (
+                    f"the {job['kind']} of {job['conceptId']} is queued, but {job['blockedBy']}"
+                )
+                raise Conflict("sync_blocked", message)
+            queued += all(job["status"] == "queued" for job in jobs)
+            if queued == UNCLAIMED_SECONDS / POLL_SECONDS and all(
+                j["status"] == "queued" for j in jobs
+            ):
+                tell("Still queued: another job is ahead, or the connector's drain is not running.")
+    return jobs
+
+
+def report(jobs: Sequence[Payload], as_json: bool) -> bool:
+    """Answers whether all went well. A domain that cannot be read is skipped, unless all are."""
+    if as_json:
+        print_json(jobs)
+    else:
+        _print(jobs)
+    statuses = {job["status"] for job in jobs}
+    went_well = "complete" in statuses and "failed" not in statuses
+    for job in jobs:
+        if job["status"] == "failed" or (job["status"] == "skipped" and "complete" not in statuses):
+            tell(f"error: the {job['kind']} of {job['conceptId']} did not finish: {job['error']}")
+    return went_well
+
+
+def _print(jobs: Sequence[Payload]) -> None:
+    counts = {"checked": "checked", "drift": "drift", "healed": "applied", "set aside": "rejected"}
+    if jobs[0]["kind"] == "backfill":
+        counts = {
+            "read": "checked",
+            "written": "applied",
+            "stale": "stale",
+            "set aside": "rejected",
+        }
+    rows = ((job["conceptId"], job["status"], *(job[c] for c in counts.values())) for job in jobs)
+    print_table(("concept", "status", *counts), rows)
+    differences = [
+        (job["conceptId"], row["id"], row["kind"], ", ".join(row["fields"]), row.get("error"))
+        for job in jobs
+        for row in job["differences"]
+        if job["dryRun"] or row["kind"] in ("rejected", "older")
+    ]
+    if differences:
+        print()
+        print_table(("concept", "id", "difference", "fields", "why"), differences)
+        if any(job["drift"] + job["rejected"] > len(job["differences"]) for job in jobs):
+            tell("There are more; only the first are listed.")

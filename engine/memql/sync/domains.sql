@@ -1,0 +1,19 @@
+-- name: forget
+DELETE FROM memql.sync_domains
+WHERE connector = $1 AND (concept, direction) NOT IN (SELECT * FROM jsonb_each_text($2))
+RETURNING concept, direction;
+
+-- name: register
+INSERT INTO memql.sync_domains AS known (connector, concept, direction, suspended)
+SELECT $1, key, value, $3 FROM jsonb_each_text($2) ORDER BY key
+ON CONFLICT (connector, concept) DO UPDATE SET suspended = $3 WHERE known.suspended <> $3;
+
+-- name: pause
+UPDATE memql.sync_domains SET paused = $3 WHERE (connector, concept) = ($1, $2);
+
+-- name: release_held
+UPDATE memql.inbound SET due_at = now() WHERE source = $1 AND due_at = 'infinity';
+
+-- name: obstruct
+UPDATE memql.sync_domains SET obstacle = value, bound = $3 FROM jsonb_each_text($2)
+WHERE (connector, concept) = ($1, key) AND (obstacle, bound) IS DISTINCT FROM (value, $3);

@@ -1,0 +1,192 @@
+"""The one way into a mirror, for webhooks, backfill and reconcile alike."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Final
+
+from memql.errors import Invalid, MemqlError
+from memql.language.actors import connector_actor
+from memql.language.concepts import Concept
+from memql.language.validation import storable
+from memql.language.values import Payload, Value
+from memql.store import writes
+from memql.store.batch import MAX_ID_BYTES
+from memql.store.database import Connection
+from memql.store.links import link
+from memql.store.sql import statements
+from memql.store.writer import Transaction
+from memql.sync import guard
+from memql.sync.contract import Change, Domain, Gone, Record, Ref, Rejected
+from memql.sync.guard import Outcome, Source
+from memql.sync.line import Line, batches
+from memql.sync.term import Term
+from memql.sync.texts import printable
+
+SQL = statements(__file__)
+WRITE_BATCH: Final = 1000
+
+
+def refetch_topic(connector: str) -> str:
+    return f"refetch {connector}"
+
+
+def is_row_id(text: object) -> bool:
+    return (
+        isinstance(text, str)
+        and printable(text, MAX_ID_BYTES) == text
+        and 0 < len(text.encode()) <= MAX_ID_BYTES
+    )
+
+
+class News:
+    """One change that a connector reported, and what became of it."""
+
+    __slots__ = (
+        *("_can_ask", "_dry_run", "_version_field", "change", "doubtful", "found", "outcome"),
+        *("payload", "rejection", "source", "version"),
+    )
+
+    def __init__(self, change: Change, source: Source, dry_run: bool = False) -> None:
+        self.change = change
+        self.source = source
+        self._dry_run = dry_run
+        self.outcome: Outcome = "rejected"
+        self.rejection: Rejected | None = None
+        self.doubtful = False
+        self.found: writes.Stored | None = None
+        """What the mirror held."""
+        self.payload: Payload | None = None
+        """What it would hold."""
+        self.version: Value = None
+
+    def guarded(self, version_field: str | None, can_ask: bool) -> "News":
+        self._version_field, self._can_ask = version_field, can_ask
+        return self
+
+    def decide(self, concept: Concept, stored: writes.Stored | None) -> writes.Change | None:
+        change, field = self.change, self._version_field
+        if isinstance(change, Record):
+            payload = change.payload
+            if None in payload.values():
+                payload = {name: value for name, value in payload.items() if value is not None}
+            self.payload = link(concept, payload) if concept.relationships else payload
+            self.version = payload.get(field) if field else None
+        elif isinstance(change, Gone) and field:
+            storable(change.version, field)
+            self.version = change.version
+        self.found = stored
+        self.outcome, decided, doubtful = guard.judge(
+            self.payload, self.version, stored, field, self.source, self._can_ask
+        )
+        self.doubtful = doubtful and self._can_ask
+        if not self._dry_run:
+            return decided
+        if self.outcome == "applied" and self.payload is not None:
+            concept.schema.validate(self.payload)
+        return None
+
+    def reject(self, message: str, field: object = None) -> None:
+        self.outcome, self.doubtful = "rejected", False
+        named = None if field is None else printable(str(field), 200)
+        self.rejection = Rejected(self.change.concept, self.change.id, message, named)
+
+
+class Mirror:
+    def __init__(self, term: Term, line: Line, domains: Mapping[str, Domain]) -> None:
+        self._name = term.name
+        self._actor = connector_actor(term.name)
+        self._redact = line.redact
+        self._guards = {
+            concept.id: (domain.version_field, line.connector.can_get(concept.id))
+            for concept in term.concepts.values()
+            if concept.data_origin == term.name and (domain := domains.get(concept.id))
+        }
+
+    def serves(self, concept: str) -> bool:
+        return concept in self._guards
+
+    async def take(self, transaction: Transaction, news: Sequence[News], why: str) -> None:
+        """Writes what the guard lets through, sets bad records aside, and queues the doubts."""
+        await self.judge(transaction, news, why)
+        await self._set_aside(transaction.connection, news)
+        await self.doubt(transaction, news)
+
+    async def judge(self, transaction: Transaction, news: Sequence[News], why: str) -> None:
+        """Gives each its outcome, and writes those that are not a dry run."""
+        provenance = {"kind": "connector", "name": self._name, "via": why}
+        for batch in batches([item for item in news if self._is_write(item)], WRITE_BATCH):
+            outcomes = await transaction.write(
+                [
+                    writes.Write(
+                        i.change.concept, i.change.id or "", self._actor, i.decide, provenance
+                    )
+                    for i in batch
+                ]
+            )
+            for item, outcome in zip(batch, outcomes, strict=True):
+                if isinstance(outcome, MemqlError):
+                    item.reject(self._redact(outcome.message), outcome.details.get("field"))
+
+    async def doubt(self, transaction: Transaction, news: Iterable[News]) -> None:
+        doubts = {
+            (change.concept, change.id): {
+                "c": change.concept,
+                "r": change.id,
+                "known": _known(change),
+            }
+            for item in news
+            if item.doubtful and not isinstance(change := item.change, Rejected)
+        }
+        if doubts:
+            await transaction.connection.execute(SQL["doubt"], self._name, list(doubts.values()))
+            transaction.topics.add(refetch_topic(self._name))
+
+    def _is_write(self, item: News) -> bool:
+        """Settles the news that is not."""
+        change = item.change
+        guarding = self._guards.get(change.concept)
+        if guarding is None:
+            item.reject(self._redact(f"{change.concept} is no mirror that {self._name} serves"))
+        elif isinstance(change, Record | Gone):
+            item.guarded(*guarding)
+            return True
+        elif isinstance(change, Rejected):
+            item.reject(self._redact(change.message), change.field)
+        elif not is_row_id(change.id):
+            item.reject(f"an id is 1 to {MAX_ID_BYTES} bytes of text", "id")
+        elif not guarding[1]:
+            item.reject(f"the record was only named, and {self._name} cannot fetch it")
+        else:
+            item.outcome, item.doubtful = "refetched", True
+        return False
+
+    async def _set_aside(self, connection: Connection, news: Sequence[News]) -> None:
+        if await connection.fetchval(SQL["any_set_aside"], self._name):
+            taken = [i.change for i in news if i.outcome in ("applied", "unchanged")]
+            concepts, ids = [c.concept for c in taken], [c.id for c in taken]
+            await connection.execute(SQL["taken"], self._name, concepts, ids)
+        aside = {
+            (bad.concept, row_id := shown_id(bad.id)): {
+                "c": bad.concept,
+                "r": row_id,
+                "field": bad.field,
+                "message": bad.message,
+            }
+            for item in news
+            if (bad := item.rejection) and self.serves(bad.concept)
+        }
+        if aside:
+            await connection.execute(SQL["set_aside"], self._name, list(aside.values()))
+
+
+def shown_id(row_id: str | None) -> str:
+    """Even one that no row could have."""
+    return row_id if row_id and is_row_id(row_id) else printable(row_id or "", 200)
+
+
+def _known(change: Record | Gone | Ref) -> Payload:
+    known = change.payload if isinstance(change, Record) else change.known
+    try:
+        storable(known, "")
+    except Invalid:
+        return {}
+    return known

@@ -1,0 +1,127 @@
+"""A running job: where it has got to and what it has found, saved with each page that it writes."""
+
+import asyncio
+import contextlib
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from datetime import datetime
+from typing import Final, Literal, Self, TypeVar
+
+import asyncpg
+
+from memql.language.values import Payload
+from memql.store.sql import statements
+from memql.store.writer import Transaction
+from memql.sync.contract import (
+    ConnectorError,
+    Gone,
+    NotServed,
+    Outage,
+    Permanent,
+    Record,
+    Ref,
+    Rejected,
+)
+from memql.sync.line import LONGEST_PROBE_SECONDS, Line
+from memql.sync.term import Term
+
+T = TypeVar("T")
+
+SQL = statements(__file__)
+MAX_DIFFERENCES: Final = 1000
+KEPT_JOBS: Final = 10
+TRIES: Final = 3
+TRIES_IN_OUTAGE: Final = 5
+TRIES_WHEN_THROTTLED: Final = 20
+
+
+class Paused(Exception):
+    """The job stays running, and goes on from its cursor when its domain is resumed."""
+
+
+class Progress:
+    def __init__(self, term: Term, line: Line, job: asyncpg.Record) -> None:
+        self.term, self.line = term, line
+        self.id: int = job["id"]
+        self.concept: str = job["concept"]
+        self.kind: str = job["kind"]
+        self.dry_run: bool = job["dry_run"]
+        self.force: bool = job["force"]
+        self.started_at: datetime = job["started_at"]
+        self.cursor: str | None = job["cursor"]
+        self.listings: int = job["listings"]
+        self.counts = Counter[str](job["counts"])
+        self._differences: list[Payload] = job["differences"]
+        self._saved_differences = len(self._differences)
+
+    @classmethod
+    async def start(cls, term: Term, line: Line, job: int, mapping: str) -> Self:
+        """Goes on from what was saved, unless records would now map differently."""
+        async with term.transaction() as transaction:
+            await transaction.connection.execute(SQL["rewind"], job, mapping)
+            (row,) = await transaction.connection.fetch(SQL["start"], job)
+        return cls(term, line, row)
+
+    @contextlib.asynccontextmanager
+    async def step(self) -> AsyncIterator[Transaction]:
+        """What is written in it commits with the cursor and the counts, or not at all."""
+        async with self.term.transaction() as transaction:
+            connection = transaction.connection
+            if await connection.fetchval(SQL["is_paused"], self.term.name, self.concept):
+                raise Paused
+            yield transaction
+            grown = self._differences if len(self._differences) > self._saved_differences else None
+            self._saved_differences = len(self._differences)
+            await connection.execute(
+                SQL["save"], self.id, self.cursor, self.listings, dict(self.counts), grown
+            )
+
+    def differs(self, row_id: str, how: str, fields: Iterable[str] = (), **more: str) -> None:
+        if len(self._differences) < MAX_DIFFERENCES:
+            self._differences.append({"id": row_id, "kind": how, "fields": sorted(fields), **more})
+
+    async def finish(self, status: Literal["complete", "failed", "skipped"], why: object) -> None:
+        error = None if why is None else self.line.redact(why)
+        async with self.term.transaction() as transaction:
+            execute = transaction.connection.execute
+            await execute(SQL["finish"], self.id, status, error)
+            await execute(SQL["prune"], self.term.name, self.concept, KEPT_JOBS)
+
+    async def patiently(self, call: Callable[[], Awaitable[T]]) -> T:
+        """Rides out a hiccup or throttling. It gives up in the end: someone may be waiting."""
+        tries = 0
+        while True:
+            tries += 1
+            try:
+                return await call()
+            except ConnectorError as error:
+                if tries >= _tries_allowed(error):
+                    raise
+                if not isinstance(error, Outage):  # for which the line makes us wait
+                    delay = self.term.settings.backoff(tries)
+                    await asyncio.sleep(min(delay, LONGEST_PROBE_SECONDS))
+
+    async def fetch(self, refs: Sequence[Ref]) -> list[Record | Gone | Rejected]:
+        """An answer for each, or an error: a record that could not be read is not known absent."""
+        answers: dict[str, Record | Gone | Rejected] = {}
+
+        async def advance() -> None:
+            asked = [ref for ref in refs if ref.id not in answers]
+            errors = []
+            for ref, answer in zip(asked, await self.line.get(asked), strict=True):
+                if isinstance(answer, ConnectorError):
+                    errors.append(answer)
+                else:
+                    answers[ref.id] = answer
+            if len(errors) == len(asked):
+                raise errors[0]
+
+        while len(answers) < len(refs):
+            await self.patiently(advance)
+        return [answers[ref.id] for ref in refs]
+
+
+def _tries_allowed(error: ConnectorError) -> int:
+    if isinstance(error, Outage):
+        return TRIES_IN_OUTAGE if error.retry_after is None else TRIES_WHEN_THROTTLED
+    return 1 if isinstance(error, Permanent | NotServed) else TRIES

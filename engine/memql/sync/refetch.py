@@ -1,0 +1,79 @@
+"""Asks the origin about the records that a webhook left in doubt."""
+
+from collections import defaultdict
+from typing import Final
+
+from asyncpg import Record as Doubt
+
+from memql.language.values import Payload
+from memql.store.sql import statements
+from memql.sync.contract import ConnectorError, NotServed, Outage, Permanent, Ref, Rejected
+from memql.sync.guard import Source, micros
+from memql.sync.line import Line
+from memql.sync.mirror import Mirror, News, refetch_topic
+from memql.sync.term import Term, outward
+
+SQL = statements(__file__)
+BATCH: Final = 200
+
+
+class Refetcher:
+    def __init__(self, term: Term, line: Line, mirror: Mirror) -> None:
+        self._term, self._line, self._mirror = term, line, mirror
+
+    async def run(self) -> None:
+        term = self._term
+        with term.store.hints.watch(refetch_topic(term.name)) as signal:
+            while True:
+                await self._line.ready()
+                by_concept = defaultdict(list)
+                for doubt in await term.store.db.pool.fetch(SQL["due"], term.name, BATCH):
+                    by_concept[doubt["concept"]].append(doubt)
+                for concept, doubts in by_concept.items():
+                    await self._ask(concept, doubts)
+                if not by_concept:
+                    await signal.wait(term.settings.poll_seconds)
+
+    async def _ask(self, concept: str, doubts: list[Doubt]) -> None:
+        term = self._term
+        refs = [
+            Ref(
+                concept,
+                d["row_id"],
+                outward(term.concepts[concept], d["stored"] or {}) | d["known"],
+            )
+            for d in doubts
+        ]
+        source = Source("fetch", micros(await term.now()))
+        news: list[News] = []
+        answered: list[Payload] = []
+        unanswered: list[Payload] = []
+        for doubt, answer in zip(doubts, await self._line.get(refs), strict=True):
+            if isinstance(answer, ConnectorError):
+                if later := self._try_later(doubt, answer):
+                    unanswered.append(later)
+                    continue
+                answer = Rejected(concept, doubt["row_id"], f"it could not be fetched: {answer}")
+            news.append(News(answer, source))
+            answered.append({"r": doubt["row_id"], "d": doubt["doubts"]})
+        async with term.transaction() as transaction:
+            await self._mirror.take(transaction, news, "refetch")
+            await transaction.connection.execute(SQL["answered"], term.name, concept, answered)
+            await transaction.connection.execute(SQL["unanswered"], term.name, concept, unanswered)
+
+    def _try_later(self, doubt: Doubt, error: ConnectorError) -> Payload | None:
+        settings, attempts, delay = self._term.settings, doubt["attempts"], 0.0
+        if not isinstance(error, Outage):
+            attempts += 1
+            delay = settings.backoff(attempts)
+            if (
+                isinstance(error, Permanent | NotServed)
+                or attempts >= settings.inbound_max_attempts
+            ):
+                return None
+        return {
+            "r": doubt["row_id"],
+            "a": attempts,
+            "error": self._line.redact(error),
+            "delay": delay,
+        }

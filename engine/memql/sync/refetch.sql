@@ -1,0 +1,16 @@
+-- name: due
+SELECT q.concept, row_id, doubts, attempts, known,
+    (SELECT payload FROM memql.rows r WHERE (r.concept, r.id) = (q.concept, q.row_id)) AS stored
+FROM memql.refetches q JOIN memql.sync_domains USING (connector, concept)
+WHERE connector = $1 AND due_at <= now() AND NOT paused
+ORDER BY due_at LIMIT $2;
+
+-- name: answered
+DELETE FROM memql.refetches USING jsonb_to_recordset($3) AS given(r text, d bigint)
+WHERE (connector, concept, row_id, doubts) = ($1, $2, r, d);
+
+-- name: unanswered
+UPDATE memql.refetches
+SET attempts = a, last_error = error, due_at = now() + make_interval(secs => delay)
+FROM jsonb_to_recordset($3) AS given(r text, a int, error text, delay float8)
+WHERE (connector, concept, row_id) = ($1, $2, r);

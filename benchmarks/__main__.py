@@ -17,6 +17,7 @@ BENCHMARKS = {
     "write": "benchmarks.write:write",
     "http_write": "benchmarks.write:http_write",
     "http_page": "benchmarks.page:http_page",
+    "scale": "benchmarks.scale:scale",
     "drain": "benchmarks.drain:drain",
     "drain_http": "benchmarks.drain:drain_http",
     "latency": "benchmarks.drain:latency",

@@ -7,7 +7,7 @@ import logging
 from typing import Final
 
 from memql.language.program import Program
-from memql.store.database import Database
+from memql.store.database import Database, is_pooled
 from memql.store.reads.queries import Lowered
 from memql.store.reads.seeks import Index
 from memql.store.relations import relation, relation_name
@@ -31,12 +31,13 @@ async def maintain(store: Store) -> None:
 
 
 async def reconcile(db: Database, program: Program) -> bool:
-    """False if another replica is at it: its build goes on for a while after it loses its lease."""
+    """False while an earlier build is running, as one does after its replica has died."""
     wanted = await asyncio.to_thread(derive, program)
     async with db.session() as connection:
-        if not await connection.fetchval(SQL["try_lock"]):
+        if await connection.fetchval(SQL["is_building"], PREFIX):
             return False
-        await connection.execute(SQL["prepare"])
+        if not await is_pooled(connection):  # where they would stay lifted for other clients
+            await connection.execute(SQL["lift_timeouts"])
         tables = {name for (name,) in await connection.fetch(SQL["tables"])}
         is_valid = {row[0]: row[1] for row in await connection.fetch(SQL["existing"], PREFIX)}
 

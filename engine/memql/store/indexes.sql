@@ -5,11 +5,12 @@ WHERE relnamespace = 'memql'::regnamespace AND starts_with(relname, $1);
 -- name: tables
 SELECT relname FROM pg_class WHERE relnamespace = 'memql'::regnamespace AND relkind = 'r';
 
--- name: try_lock
--- Held until the connection closes. Waiting for it would be a transaction that a build waits for.
-SELECT pg_try_advisory_lock(hashtextextended('memql indexes', 0));
+-- name: is_building
+SELECT EXISTS (
+    SELECT FROM pg_stat_progress_create_index JOIN pg_class ON oid = index_relid
+    WHERE datname = current_database() AND starts_with(relname, $1));
 
--- name: prepare
+-- name: lift_timeouts
 SET statement_timeout = 0;
 SET lock_timeout = 0;
 

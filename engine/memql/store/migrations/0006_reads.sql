@@ -41,7 +41,7 @@ CREATE FUNCTION memql.starts_with_any(t text, prefixes jsonb) RETURNS boolean
 
 -- RFC 3339 in UTC, with trailing zeros of the fraction dropped.
 CREATE FUNCTION memql.instant(t timestamptz) RETURNS text STABLE PARALLEL SAFE LANGUAGE sql
-    RETURN btrim(to_json(t AT TIME ZONE 'UTC')::text, '"') || 'Z';
+    RETURN btrim(to_json(t AT TIME ZONE interval '0')::text, '"') || 'Z';
 
 CREATE FUNCTION memql.without_prefix(id text, prefix text) RETURNS text
     IMMUTABLE PARALLEL SAFE LANGUAGE sql

@@ -66,7 +66,8 @@ class Seeks:
         self._ids = [s for s in found if s.key == ID and s.operator in ("==", "in")]
         found = [s for s in found if s not in self._ids and s.operator != "in"]
         ranged = [seek.key for seek in found if seek.operator != "=="]
-        self.order = order = order or tuple(dict.fromkeys([*ranged[:1], ID]))
+        order = order or tuple(dict.fromkeys([*ranged[:1], ID]))
+        self._first = order[0]
         self._ranges = [seek for seek in found if seek.key.sql == order[0].sql]
 
         equal: dict[str, _Seek] = {}
@@ -75,6 +76,9 @@ class Seeks:
                 equal.setdefault(seek.key.sql, seek)
         self._required = [seek for seek in equal.values() if not seek.unless][:MAX_REQUIRED]
         self._optional = [seek for seek in equal.values() if seek.unless][:MAX_OPTIONAL]
+
+        self.narrows = any(not seek.unless for seek in (*self._ids, *self._required))
+        """Whether every call reads only part of an index."""
 
         required = [seek.key for seek in self._required]
         leads = [required, *[[*required, seek.key] for seek in self._optional]]
@@ -92,7 +96,7 @@ class Seeks:
             value = _key_value(seek.key, seek.value(call))
             if value is not None:
                 conditions.append(f"{seek.key.sql} = {_bind(seek.key, value, call)}")
-        first = self.order[0]
+        first = self._first
         start = "<=" if first.descending else ">="
         for seek in self._ranges:
             if seek.applies(call):

@@ -1,5 +1,6 @@
 """The rows of one concept that pass a filter and that the caller may see."""
 
+from functools import partial
 from typing import Final
 
 from memql.language import plans
@@ -7,7 +8,7 @@ from memql.language.concepts import Concept
 from memql.language.program import Program
 from memql.store.reads.clauses import Call, Clause, Condition, either, every, fixed
 from memql.store.reads.filters import Lowering
-from memql.store.reads.keys import Order, keys_of, text_key
+from memql.store.reads.keys import ID, Order, keys_of, text_key
 from memql.store.reads.operands import declared_type, descend, prefix
 from memql.store.reads.seeks import Index, Seeks, index
 from memql.store.reads.tiers import tier
@@ -33,15 +34,19 @@ class Selection:
         self._program = program
         self._concept = concept
         self._guarded = guarded
-        self._seeks = Seeks(concept, test, order)
-        self.indexes: list[Index] = list(self._seeks.indexes)
+        self.seeks = Seeks(concept, test, order)
+        self.indexes: list[Index] = list(self.seeks.indexes)
         """What this selection needs, and those within it."""
         self.tier = tier(concept, self._lower_grant) if guarded else fixed(True)
         lowering = Lowering(concept, self._traversal)
         parts = test.operands if isinstance(test, plans.And) else [test] if test else []
-        joins = [part for part in parts if isinstance(part, plans.Traversal)]
-        filters = [lowering.clause(part) for part in parts if part not in joins]
-        self._filter = every([_opaque(every([*filters, self.tier])), *map(self._traversal, joins)])
+        filters, joins = [], []
+        for part in parts:
+            if isinstance(part, plans.Traversal) and len(part.edges) == 1:
+                joins.append(self._edge(part.edges[0], guarded, is_required=True))
+            else:
+                filters.append(lowering.clause(part))
+        self._filter = every([_opaque(every([*filters, self.tier])), *joins])
 
     def lower(self, call: Call, *, resumed: bool = False) -> tuple[str, list[str]] | None:
         """The FROM and WHERE clauses, and the seeks to add to them. None if no row can pass."""
@@ -56,7 +61,7 @@ class Selection:
                 instant=call.as_of,
                 tier=self.tier(call),
             )
-        seeks = self._seeks.conditions(call, resumed=resumed)
+        seeks = self.seeks.conditions(call, resumed=resumed)
         return f"FROM {source} WHERE NOT retired AND {condition}", seeks
 
     def subquery(self, columns: str) -> Clause:
@@ -70,43 +75,45 @@ class Selection:
         return lower
 
     def _lower_grant(self, grant: plans.Predicate) -> Clause:
-        traverse = lambda traversal: self._traversal(traversal, granting=True)  # noqa: E731
-        return Lowering(self._concept, traverse).clause(grant)
+        return Lowering(self._concept, partial(self._traversal, granting=True)).clause(grant)
 
     def _traversal(self, traversal: plans.Traversal, *, granting: bool = False) -> Clause:
         return either([self._edge(e, self._guarded and not granting) for e in traversal.edges])
 
-    def _edge(self, edge: plans.Edge, guarded: bool) -> Clause:
+    def _edge(self, edge: plans.Edge, guarded: bool, *, is_required: bool = False) -> Clause:
+        """A required edge from rows that an index finds leads the plan. Any other is a test."""
         start = self._program.concepts.get(edge.concept)
         if start is None:  # gone since the program that a run pinned
             return fixed(False)
         matches = Selection(self._program, start, edge.test, guarded=guarded)
         self.indexes += matches.indexes
-        form, columns = self._join(edge)
-        subquery = matches.subquery(columns)
-        before, _, after = form.rpartition("{}")
-        return lambda call: (sql := subquery(call)) and f"{before}{sql}{after}"
+        leads = is_required and matches.seeks.narrows
+        among = "id = ANY (ARRAY" if leads else "id IN ("
 
-    def _join(self, edge: plans.Edge) -> tuple[str, str]:
-        """A condition with `{}` for the subquery of the matches, and that subquery's columns."""
-        column, field = _ID_COLUMNS.get(edge.keys), descend("payload", edge.keys)
+        def join(columns: str, before: str, after: str = "") -> Clause:
+            subquery = matches.subquery(columns)
+            return lambda call: (sql := subquery(call)) and f"{before} ({sql}){after}"
+
+        column = _ID_COLUMNS.get(edge.keys)
+        held = column or f"memql.strings({descend('payload', edge.keys)})"
         if edge.holder == "same":
-            return "id IN ({})", "id"
+            return join("id", among, ")")
         if edge.holder == "match":
-            held = column or f"memql.strings({field})"
             short = f"memql.without_prefix(held, {prefix(self._concept.id)})"
-            return f"id IN (SELECT {short} FROM ({{}}) AS matches)", f"{held} AS held"
+            return join(f"{held} AS held", f"{among} (SELECT {short} FROM", " AS matches))")
         if column:
-            return f"{column} IN ({{}})", "id"
+            return join("id", f"{column} IN")
         canonical = f"{prefix(edge.concept)} || id"
-        if declared_type(self._concept, edge.keys).name != "string":
-            links = f"memql.strings({field}) AS held"
-            return f"EXISTS (SELECT FROM {links} WHERE held IN ({{}}))", canonical
-        [key] = keys_of(self._concept, plans.Path(edge.keys))
-        if all(key.sql != other.sql for other in self._seeks.order):
-            self.indexes.append(index(self._concept, [key], self._seeks.order))
-        wanted = text_key(canonical)
-        return f"({key.sql}, {key.whole}) IN ({{}})", f"{wanted.sql}, {wanted.whole}"
+        test = join(canonical, f"EXISTS (SELECT FROM {held} AS held WHERE held IN", ")")
+        if not leads or declared_type(self._concept, edge.keys).name != "string":
+            return test
+        [key], wanted = keys_of(self._concept, plans.Path(edge.keys)), text_key("wanted")
+        self.indexes.append(index(self._concept, [key], (ID,)))
+        holders = SQL["holders"].format(
+            relation=relation(self._concept.id), key=key.sql, whole=key.whole, start=wanted.sql
+        )
+        seek = join(f"{canonical} AS wanted", f"{among} (SELECT id FROM", f" AS m, {holders}))")
+        return lambda call: test(call) if call.as_of else seek(call)
 
 
 def _opaque(clause: Clause) -> Clause:

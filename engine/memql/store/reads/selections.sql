@@ -12,3 +12,9 @@ FROM (SELECT * FROM {relation} WHERE {tier}) AS latest, LATERAL (
         AND concept = {concept} AND id = latest.id AND created_at <= {instant}
     ORDER BY version DESC LIMIT 1)
 ) AS past) AS earlier
+
+-- name: holders
+-- The rows that hold the id `wanted`. OFFSET keeps this a look-up for each id, and never a scan.
+LATERAL (
+    SELECT id FROM {relation} WHERE NOT retired AND {key} = {start} AND {whole} = wanted OFFSET 0
+) AS holders

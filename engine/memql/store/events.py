@@ -96,6 +96,7 @@ def _payload(kind: str, row: Row, before: Stored | None) -> Payload:
         "concept": row.concept,
         "nodeType": row.type,
         "actor": row.created_by,
+        "provenance": row.provenance,
         "payload": row.payload,
     }
     if kind == "created":

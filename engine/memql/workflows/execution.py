@@ -8,10 +8,9 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Final, Literal
 
-from memql.errors import Conflict, Invalid, MemqlError, Unavailable
+from memql.errors import Conflict, MemqlError, Unavailable
 from memql.language import steps
-from memql.language.actors import Actor
-from memql.language.constructs import Automation, Logic, WriteTrigger
+from memql.language.constructs import Automation, Logic
 from memql.language.program import Program
 from memql.language.validation import storable
 from memql.language.values import (
@@ -25,7 +24,6 @@ from memql.language.values import (
     format_instant,
 )
 from memql.store import events
-from memql.store.authorization import admit_call
 from memql.store.reads import Reads
 from memql.store.store import Store
 from memql.store.writes import Checkpoint
@@ -33,7 +31,7 @@ from memql.workflows import modes
 from memql.workflows.context import CurrentStep, current_step
 from memql.workflows.interpreter import Budget, Interpreter, PreconditionMissed
 from memql.workflows.journal import Interrupted, Journal, Log, interrupts
-from memql.workflows.ports import Ports, capability_arguments
+from memql.workflows.ports import Ports, admit_by_name, capability_arguments
 from memql.workflows.runs import Cause, Ending, Failure, Run, Step, own_name
 from memql.workflows.settings import AutomationSettings
 
@@ -96,7 +94,7 @@ class Execution(Interpreter):
         ending = await self._attempt(entry)
         if self._is_traceless(entry, ending):
             await self._services.journal.forget(run)
-        elif log.is_open or run.kind == "automation":
+        elif self._is_kept:
             log.noted.ending = ending
             await log.flush()
         if isinstance(entry, Automation) and entry.mode.name == "queued":
@@ -151,7 +149,8 @@ class Execution(Interpreter):
                 result = await self.logic(entry, args)
             else:
                 result = await self.automation(entry, self.scope(args, self._event()))
-            storable(result, "result")
+            if self._is_kept:
+                storable(result, "result")
         except PreconditionMissed as missed:
             self._emit(PRECONDITION_MISSED, self._account_of(missed))
             return Ending(run.id, "skipped", error=Failure.of(missed))
@@ -305,16 +304,13 @@ class Execution(Interpreter):
         )
 
     async def _flush_if(self, wanted: bool) -> None:
-        """A logic that was called directly has no run until it writes."""
-        if wanted and (self._log.is_open or self.run.kind == "automation"):
+        if wanted and self._is_kept:
             await self._log.flush()
 
-
-def admit_by_name(automation: Automation, args: Payload, actor: Actor) -> None:
-    admit_call(automation, actor)
-    if isinstance(automation.trigger, WriteTrigger):
-        raise Invalid("automation_not_callable", f"{automation.name} runs only inside a write")
-    automation.args.validate(args)
+    @property
+    def _is_kept(self) -> bool:
+        """A logic that was called directly has no run until it writes."""
+        return self._log.is_open or self.run.kind == "automation"
 
 
 def _is_used(step: steps.Call) -> bool:

@@ -17,6 +17,7 @@ from memql.language.values import MISSING, Payload, Value, as_plain, as_rows, is
 from memql.store.authorization import admit_call
 
 MAX_STEPS: Final = 200_000
+NODES_PER_STEP: Final = 1000
 MAX_NESTING: Final = 100
 TURN_SECONDS: Final = 0.005
 """How long a body may compute before other work gets the event loop."""
@@ -38,18 +39,24 @@ class PreconditionMissed(Conflict):
 
 
 class Budget:
-    """Counts the calls and loop iterations of a body and of everything that it calls."""
+    """Counts the calls, loop iterations and computing of a body and of all that it calls."""
 
     def __init__(self, steps: int = MAX_STEPS) -> None:
         self._limit = steps
         self._spent = 0
+
+    def charge(self, scope: Scope) -> None:
+        """Counts what the scope's last expression cost, once."""
+        self._spent += (BUDGET - scope.budget) // NODES_PER_STEP
+        scope.budget = BUDGET
 
     def spend(self) -> None:
         self._spent += 1
         if self._spent > self._limit:
             raise Halt(
                 "step_limit_exceeded",
-                f"a run may make {self._limit} calls and loop iterations; split the work up",
+                f"a run may take {self._limit} steps (calls, loop iterations and heavy "
+                "expressions); split the work up",
             )
 
 
@@ -112,13 +119,15 @@ class Interpreter:
 
     async def _block(self, block: steps.Block, scope: Scope, prefix: str) -> _Returned | None:
         for position, step in enumerate(block, 1):
-            await self._next_turn(scope)
+            await self._next_turn()
             try:
                 if returned := await self._step(step, scope, f"{prefix}{position}"):
                     return returned
             except MemqlError as error:
                 error.details.setdefault("line", step.line)
                 raise
+            finally:
+                self.budget.charge(scope)
         return None
 
     async def _step(self, step: steps.Step, scope: Scope, key: str) -> _Returned | None:
@@ -159,7 +168,7 @@ class Interpreter:
             except MemqlError as error:
                 if retry == step.retries or isinstance(error, Halt):
                     raise
-            await self._next_turn(scope)
+            await self._next_turn()
         if step.binds:
             scope.names[step.binds] = as_rows(result)
         return _Returned(as_plain(result)) if step.returns else None
@@ -173,8 +182,10 @@ class Interpreter:
                 self.budget.spend()
                 inner = _inner(scope)
                 inner.names[step.name] = item
-                await self._next_turn(inner)
-                if step.where and not step.where(inner):
+                await self._next_turn()
+                is_wanted = step.where is None or step.where(inner)
+                self.budget.charge(inner)
+                if not is_wanted:
                     continue
                 try:
                     if returned := await self._block(step.body, inner, f"{key}[{number}]."):
@@ -212,8 +223,7 @@ class Interpreter:
                     await branch(label)
             scope.names[step.binds] = {label: bound[label] for label in labels}
 
-    async def _next_turn(self, scope: Scope) -> None:
-        scope.budget = BUDGET
+    async def _next_turn(self) -> None:
         if time.monotonic() > self._turn_ends:
             await asyncio.sleep(0)
             self._turn_ends = time.monotonic() + TURN_SECONDS

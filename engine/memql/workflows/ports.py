@@ -6,7 +6,7 @@ from typing import Protocol, TypeAlias
 
 from memql.errors import Forbidden, Invalid
 from memql.language.actors import Actor
-from memql.language.constructs import Action, Builtin
+from memql.language.constructs import Action, Automation, Builtin, WriteTrigger
 from memql.language.program import Program
 from memql.language.scope import Ambient, Scope
 from memql.language.values import Payload, Value
@@ -54,6 +54,13 @@ class Ports:
             action.capability, arguments, operation=operation, actor=actor, surface=surface
         )
         return unwrapped(output)
+
+
+def admit_by_name(automation: Automation, args: Payload, actor: Actor) -> None:
+    admit_call(automation, actor)
+    if isinstance(automation.trigger, WriteTrigger):
+        raise Invalid("automation_not_callable", f"{automation.name} runs only inside a write")
+    automation.args.validate(args)
 
 
 def capability_arguments(

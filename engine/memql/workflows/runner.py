@@ -12,6 +12,7 @@ from typing import Final
 from uuid import UUID
 
 import msgspec
+import prometheus_client
 
 from memql.errors import Conflict, MemqlError, Unavailable
 from memql.language.program import Program
@@ -40,6 +41,9 @@ DRAIN_SECONDS: Final = 3
 ENDING_POLL_SECONDS: Final = 0.2
 MAX_DEATHS: Final = 10
 MAX_ADOPTED: Final = 256
+RUNS: Final = prometheus_client.Counter(
+    "memql_runs_total", "Runs that have ended on this replica.", ["name", "status"]
+)
 
 log = logging.getLogger(__name__)
 
@@ -187,14 +191,14 @@ class Runner:
         task = asyncio.create_task(self._carry_out(execution), context=contextvars.Context())
         task.add_done_callback(partial(self._release, run))
         self._tasks[run.id] = task
-        if run.trigger in ("event", "schedule"):
+        if run.is_triggered:
             self._triggered[run.name] += 1
         return task
 
     def _release(self, run: Run, task: object) -> None:
         if self._tasks.get(run.id) is task:  # a child slow to stop may have been resumed since
             del self._tasks[run.id]
-        if run.trigger in ("event", "schedule"):
+        if run.is_triggered:
             if self.room(run.name) <= 1:
                 self._store.hints.send(events.TOPIC)
             self._triggered[run.name] -= 1
@@ -213,8 +217,8 @@ class Runner:
             fault = MemqlError("internal_error", "the engine met a fault; its log has the cause")
             with contextlib.suppress(Exception):  # otherwise the run resumes, and meets it again
                 await self.journal.stop(run.id, "failed", fault)
-            return Ending(run.id, "failed", error=Failure.of(fault))
-        if ending and run.trigger in ("event", "schedule"):
+            ending = Ending(run.id, "failed", error=Failure.of(fault))
+        if ending:
             _report(run, ending)
         return ending
 
@@ -224,6 +228,6 @@ def _ending_of(task: "asyncio.Task[Ending | None]") -> Ending | None:
 
 
 def _report(run: Run, ending: Ending) -> None:
-    """Nobody waits for a triggered run, so its failure goes to the log."""
-    if ending.error:
+    RUNS.labels("user" if run.source else run.name, ending.status).inc()
+    if ending.error and run.is_triggered:  # nobody is waiting to be told
         log.warning("run %s of %s %s: %s", run.id, run.name, ending.status, ending.error.error())

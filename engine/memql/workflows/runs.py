@@ -114,6 +114,10 @@ class Run(msgspec.Struct, omit_defaults=True):
         self.status, self.error, self.finished_at = status, Failure.of(error), self.started_at
         self.args = None
 
+    @property
+    def is_triggered(self) -> bool:
+        return self.trigger in ("event", "schedule")
+
     def child_id(self, key: str) -> UUID:
         return uuid5(self.id, key)
 

@@ -23,10 +23,9 @@ from memql.store.reads import Reads
 from memql.store.store import Store
 from memql.workflows.before_write import run_before_write
 from memql.workflows.cooldowns import claim_cooldown
-from memql.workflows.execution import admit_by_name
 from memql.workflows.history import History
 from memql.workflows.personal import Personal
-from memql.workflows.ports import Executor, Perform, Ports
+from memql.workflows.ports import Executor, Perform, Ports, admit_by_name
 from memql.workflows.reach import constructs_of
 from memql.workflows.runner import Runner
 from memql.workflows.runs import BFF, Run
@@ -97,8 +96,10 @@ class Workflows:
             "schedules": partial(follow_program, self._store.programs, partial(self._plan, roles)),
         }
         if BFF in roles:
+            dispatcher = Dispatcher(self._store, runner, self._settings)
             services |= {
-                "events": Dispatcher(self._store, runner, self._settings).serve,
+                "events": dispatcher.serve,
+                "event lag": dispatcher.measure,
                 "start-up event": partial(self._announce, "system.startup"),
                 "pruning": self._prune,
             }

@@ -10,7 +10,7 @@ class AutomationSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="MEMQL_AUTOMATION_", env_ignore_empty=True)
 
     max_steps: int = Field(default=MAX_STEPS, ge=1)
-    """Calls and loop iterations in one run, those of its children included."""
+    """Calls, loop iterations and thousands of expression nodes, in a run and its children."""
     step_seconds: float = Field(default=900, gt=0)
     """How long one builtin or action may take."""
     max_chain_depth: int = Field(default=16, ge=1)

@@ -6,6 +6,7 @@ from collections import Counter
 from typing import Final
 
 import msgspec
+import prometheus_client
 
 from memql.errors import Conflict, Invalid, MemqlError, NotFound
 from memql.language.constructs import Automation, EventTrigger
@@ -23,6 +24,10 @@ from memql.workflows.settings import AutomationSettings
 
 SQL = statements(__file__)
 POLL_SECONDS: Final = 1
+MEASURE_SECONDS: Final = 10
+LAG: Final = prometheus_client.Gauge(
+    "memql_event_lag_seconds", "The age of the oldest event that waits for its run."
+)
 
 
 class Dispatcher:
@@ -36,6 +41,11 @@ class Dispatcher:
             while True:
                 if not await self._dispatch():
                     await arrived.wait(POLL_SECONDS)
+
+    async def measure(self) -> None:
+        while True:
+            LAG.set(await self._store.db.pool.fetchval(SQL["lag"]))
+            await asyncio.sleep(MEASURE_SECONDS)
 
     async def _dispatch(self) -> bool:
         """Takes a share of each automation's events, so a storm on one holds no other back."""
@@ -144,4 +154,5 @@ def _subject(event: Payload) -> Value:
     if not event["kind"].startswith("node."):
         return payload
     row_id, concept, kind, author = (payload[key] for key in ("id", "concept", "nodeType", "actor"))
-    return Row(row_id, concept, kind, 0, event["timestamp"], author, {}, payload["payload"])
+    written = event["timestamp"]
+    return Row(row_id, concept, kind, 0, written, author, payload["provenance"], payload["payload"])

@@ -1,19 +1,11 @@
 -- name: next
--- The oldest events of each automation that has any, as many as $1 gives it room for.
-WITH RECURSIVE waiting(name) AS (
-    SELECT min(automation) FROM memql.events
-    UNION ALL
-    SELECT (SELECT min(automation) FROM memql.events WHERE automation > name)
-    FROM waiting WHERE name IS NOT NULL
-)
-SELECT oldest.* FROM waiting, LATERAL (
-    SELECT seq, automation, event, cause FROM memql.events WHERE automation = name ORDER BY seq
-    LIMIT greatest(0, coalesce(($1::jsonb ->> name)::int, $2))
-) AS oldest;
+SELECT * FROM memql.next_events($1, $2);
 
 -- name: lock
 -- One replica opens runs at a time, so they open in order and each sees its chain's earlier ones.
-SELECT pg_advisory_xact_lock(hashtextextended('memql events', 0));
+-- The statements below keep their plans, which must not date from when the queue was empty.
+SELECT pg_advisory_xact_lock(hashtextextended('memql events', 0)),
+    set_config('enable_seqscan', 'off', true);
 
 -- name: take
 WITH taken AS (
@@ -27,3 +19,7 @@ SELECT ARRAY(SELECT id FROM memql.runs WHERE id = ANY ($1));
 -- name: loops
 SELECT jsonb_object_agg(one, (SELECT count(*) FROM memql.runs WHERE loop = one))
 FROM unnest($1::text[]) AS one;
+
+-- name: lag
+SELECT coalesce(extract(epoch FROM now() - min((event ->> 'timestamp')::timestamptz)), 0)::float8
+FROM memql.next_events('{}', 1);

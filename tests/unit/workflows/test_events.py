@@ -40,7 +40,7 @@ async def test_a_write_fires_its_automations_as_the_system(replica):
         ORDER
         + """
     @trigger(event="node.created", concept="v1:t:order")
-    @filter(row => row.total > 10 && row.createdBy == "ada" && args.firstVersion == true)
+    @filter(row => row.total > 10 && row.provenance.name == "t.place" && args.firstVersion == true)
     @actor
     automation large {
       args {

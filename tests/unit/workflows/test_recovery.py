@@ -2,12 +2,15 @@
 
 import asyncio
 from datetime import timedelta
+from uuid import UUID
 
 import asyncpg
 
+from memql.store.writes import Checkpoint
 from memql.workflows.history import History
+from memql.workflows.journal import RunLost
 from tests.harness import eventually
-from tests.unit.workflows.support import raises
+from tests.unit.workflows.support import OWNER, raises
 
 PAUSES = """
 @template
@@ -73,6 +76,20 @@ async def test_a_replica_that_lost_its_run_cannot_write_for_it(replica, world, d
     await db.pool.execute("DELETE FROM memql.runners WHERE name = 'other'")
     assert await call is None
     assert await app.written() == ["before", "after"]
+
+
+async def test_a_write_under_an_old_term_fails_alone(replica):
+    app = await replica('@template automation main { mutation mark(id: "own") }')
+    await app.run("main")
+    stale = Checkpoint(UUID((await app.runs())[0]["id"]), 1, "2", 1, "t.mark", False)
+    mark = app.store.program.mutations["t.mark"]
+    refused, written = await asyncio.gather(
+        app.store.mutate(mark, {"id": "m", "note": "stale"}, OWNER, checkpoint=stale),
+        app.store.mutate(mark, {"id": "m", "note": "plain"}, OWNER),
+        return_exceptions=True,
+    )
+    assert isinstance(refused, RunLost)
+    assert (written.version, await app.note("m")) == (1, "plain")
 
 
 async def test_an_outage_fails_no_run_whatever_its_clauses_say(

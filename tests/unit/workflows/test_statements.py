@@ -295,6 +295,19 @@ async def test_no_clause_gets_a_runaway_loop_past_its_ceiling(replica, monkeypat
     assert await app.written() == []
 
 
+async def test_heavy_expressions_count_towards_the_ceiling(replica, monkeypatch):
+    monkeypatch.setenv("MEMQL_AUTOMATION_MAX_STEPS", "50")
+    app = await replica("""
+    logic scan {
+      args { items []int! }
+      for a in args.items.take(20) { total := args.items.sum(n => n + a) }
+      return "done"
+    }""")
+    assert await app.run("scan", items=list(range(20))) == "done"
+    with raises("step_limit_exceeded"):
+        await app.run("scan", items=list(range(5000)))
+
+
 async def test_a_hung_capability_fails_its_step(replica, world, monkeypatch):
     monkeypatch.setenv("MEMQL_AUTOMATION_STEP_SECONDS", "0.05")
     app = await replica('@template automation main { action touch(what: "gate") }')

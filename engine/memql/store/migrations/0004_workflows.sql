@@ -96,6 +96,24 @@ BEGIN
     SELECT * FROM jsonb_to_recordset(events) AS e(automation text, event jsonb, cause jsonb);
 END $$;
 
+-- The oldest events of each automation that has any: as many as `room` gives it, or else `share`.
+-- The settings keep a plan made on the empty table from scanning a backlog.
+CREATE FUNCTION memql.next_events(room jsonb, share int) RETURNS SETOF memql.events
+LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+    SET enable_bitmapscan = off SET jit = off
+AS $$
+DECLARE
+    name text COLLATE "C" := '';
+BEGIN
+    LOOP
+        SELECT automation INTO name FROM memql.events WHERE automation > name
+        ORDER BY automation LIMIT 1;
+        EXIT WHEN NOT FOUND;
+        RETURN QUERY SELECT * FROM memql.events WHERE automation = name
+        ORDER BY seq LIMIT greatest(0, coalesce((room ->> name)::int, share));
+    END LOOP;
+END $$;
+
 -- Raises unless each {run, term} is current, and keeps it so until the transaction ends.
 CREATE FUNCTION memql.fence_runs(terms jsonb) RETURNS void
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off

@@ -1,5 +1,6 @@
 """`memql eval`: the value of an expression or a logic, with no database."""
 
+import os
 import re
 import sys
 from pathlib import Path
@@ -51,7 +52,8 @@ def command(
         names={"row": _row(_object("--row", row))},
         now=now,
     )
-    source = sys.stdin.read() if expression == "-" else expression
+    given = sys.stdin.buffer.read() if expression == "-" else os.fsencode(expression)
+    source = given.decode(errors="replace")
     checked, namespace = _load(bundle or [])
     if logic := re.fullmatch(r"\ufeff?\s*logic\s+([\w.:]+)\s*", source):
         value = _run_logic(checked, namespace, logic[1], scope)

@@ -13,14 +13,15 @@ from memql.language.values import Value, is_number
 Refuse: TypeAlias = Callable[[Token, str, str], None]
 
 # An entry is written as the annotation is. `S` is a string, `S+` one or more, `N` a number, `B` a
-# bool, `L` a lambda and `X` any expression. `|` separates forms, and `*` marks a repeatable one.
+# bool, `L` a lambda, `X` any expression and `E` empty parentheses. `|` separates forms, of which an
+# empty one is the bare name, and `*` marks an annotation that may be repeated.
 _GATES: Final = "requiresRank(S) requiresCapability(S+)"
 _CALLABLE: Final = f"actor public serverOnly mcp {_GATES}"
 _BOUNDS: Final = "minimum(N) maximum(N) maxLength(N) pattern(S)"
 _TABLE: Final = {
     "concept": """version(S) type(S) origin(S) mirroredTo(S+) serverWritten
-        rowAuthz(public,requiresIdentity,clusterOwner,rankFloor=S,owner=S,via=S,account=S,\
-rankVisible,rankStrict,unowned=S)
+        rowAuthz(public,requiresIdentity,clusterOwner,rankFloor=S,owner=S,via=S,account=S,
+            rankVisible,rankStrict,unowned=S)
         belongsTo(account,cluster,via=S) retention(ttl=S,keepLatest=B,archive=S)
         displayCard(primary=S,secondary=S,tertiary=S,status=S) composable(|as=S,fields=S,list=S)""",
     "concept body": "relationship(type=S,field=S,target=S,direction=S,as=S,fieldSource=S)*",
@@ -44,7 +45,7 @@ rankVisible,rankStrict,unowned=S)
     "prompt": "disabled level(S) templateFile(S) defaultProvider(S)",
     "provider": "disabled base default vendor(S) extends(S) model(S) modality(S)",
     "policy": "primary(S) fallback(S)*",
-    "rule": """disabled when(()|level=S,modality=S,prompt=S,role=S,actorRole=S,tag=S,touches=S)
+    "rule": """disabled when(E|level=S,modality=S,prompt=S,role=S,actorRole=S,tag=S,touches=S)
         policy(S) level(S) precedence(N) onUnavailable(S) exclude(S+)* locked""",
     "concept field": f"""required {_BOUNDS} minLength(N) open variant(discriminator=S) internal
         serverSet pii secret""",
@@ -84,7 +85,7 @@ _UNSUPPORTED: Final = {
 }
 _SPOKEN: Final = {
     "": "no arguments",
-    "()": "empty parentheses",
+    "E": "empty parentheses",
     "S": "one string",
     "S+": "one or more strings",
     "N": "one number",
@@ -106,16 +107,17 @@ class _Rule:
         return ", or ".join(ways)
 
 
-def _rule(entry: str) -> tuple[str, _Rule]:
-    name, _, inside = entry.removesuffix("*").removesuffix(")").partition("(")
-    forms = inside.split("|")
-    keyed = [] if forms[-1] in _SPOKEN else forms.pop().split(",")
-    keys = {key: kind for key, _, kind in (part.partition("=") for part in keyed)}
-    return name, _Rule(tuple(forms), keys, entry.endswith("*"))
+def _rules(entries: str) -> dict[str, _Rule]:
+    rules = {}
+    for name, inside, star in re.findall(r"(\w+)(?:\(([^)]*)\))?(\*?)", entries):
+        forms = inside.split("|")
+        keyed = "" if forms[-1] in _SPOKEN else forms.pop()
+        rules[name] = _Rule(tuple(forms), dict(re.findall(r"(\w+)=?(\w?)", keyed)), bool(star))
+    return rules
 
 
 LEGAL: Final = {
-    place: dict(map(_rule, (entries + " description(S)" * (place not in _UNDESCRIBED)).split()))
+    place: _rules(entries if place in _UNDESCRIBED else f"{entries} description(S)")
     for place, entries in _TABLE.items()
 }
 
@@ -201,7 +203,7 @@ def _note(annotation: nodes.Annotation, rule: _Rule) -> Note:
         return Note(at, keys=_keys(annotation, options, rule))
     kinds = {"=" if key else _kind(value) for key, value in options}
     if not options:
-        forms = {"" if annotation.options is None else "()"}
+        forms = {"" if annotation.options is None else "E"}
     else:
         forms = (kinds if len(options) == 1 else set()) | ({"S+"} if kinds == {"S"} else set())
     if forms.intersection(rule.forms):

@@ -79,6 +79,14 @@ def test_an_alias_group_holds_the_match_its_target_its_aliases_and_theirs():
     assert [edge.holder for edge in plan.edges[-1].test.edges] == ["match"]
 
 
+def test_a_field_that_no_related_concept_declares_only_warns():
+    assert warnings(query("filter row => parentOf(p => p.title == 1)")) == ["lower_unknown_field"]
+
+
+def test_a_trait_may_step_into_an_object_that_its_concept_makes_optional():
+    assert codes(query("filter row => t(row)") + "\ntrait t = row => row.print.year > 1") == []
+
+
 def test_a_traversal_with_no_edge_warns_at_load_and_fails_when_called():
     source = query("filter row => owns(x => true)")
     assert warnings(source) == ["traversal_without_edge"]
@@ -95,7 +103,6 @@ def test_a_traversal_with_no_edge_warns_at_load_and_fails_when_called():
         ("row.titel == 1", "lower_unknown_field"),
         ("row.?print.month == 1", "lower_unknown_field"),
         ("isLive(row)", "lower_unknown_field"),
-        ("parentOf(p => p.title == 1)", "lower_unknown_field"),
         ("row.print.year == 1", "lower_optional_hop"),
         ("row.title", "lower_not_boolean"),
         ("args.s && row.signed", "lower_not_boolean"),

@@ -22,6 +22,7 @@ def compiled(body):
         'switch 1 { case 1, "a", nil { x := 1 } default { x := 2 } }\nreturn x',
         "for x in [1] { y := x }\nfor x in [2] if x > 1 { y := x }\ny := 1",
         "x := 1\nreturn [2].select(x => x)",
+        "spec := [1]\nfor step in spec if step > 0 { body := step }",
         "if ({a: true}).a { return }",
         "parallel { branch a { x := 1 } branch b { x := 2 } }",
         'publish "t" { event: event, topic: event.topic }',

@@ -15,6 +15,7 @@ from memql.language.values import Payload, Value
 
 _VENDOR: Final = re.compile("OpenAI(Chat|TTS|Embedding)?|Anthropic(Chat)?", re.IGNORECASE)
 _BASE_ONLY_VENDORS: Final = ("fleet", "subscriptionapp")
+_DOORS: Final = ("fleet", "app", "federation", "policy")
 _ENTRIES: Final = (
     "an entry is a provider's name, `fleet:` and strongest, fastest or a model, `app:` and * or an "
     "id, `federation:` and cheapest, strongest or a provider, or `policy:` and a policy's name"
@@ -131,12 +132,8 @@ def _chain(world: World, declared: Declared) -> list[str | Declared]:
 
 
 def _is_entry(declared: Declared, at: Token, entry: str) -> bool:
-    door, colon, choice = entry.partition(":")
-    known = (
-        door in ("fleet", "app", "federation", "policy")
-        and choice
-        and (choice != "*" or door == "app")
-    )
+    door, colon, picked = entry.partition(":")
+    known = door in _DOORS and picked and (picked != "*" or door == "app")
     if len(entry.split()) == 1 and (known or not colon):
         return True
     declared.refuse(at, "policy_entry", f"`{entry}` will not do: {_ENTRIES}")

@@ -163,7 +163,9 @@ class Lowering:
             )
 
         def blame(_: Token, code: str, message: str) -> None:
-            self.site.refuse(call.at, code, f"in {declared.kind} {declared.name}, {message}")
+            # A trait cannot know which concepts make an object optional.
+            if code != "lower_optional_hop":
+                self.site.refuse(call.at, code, f"in {declared.kind} {declared.name}, {message}")
 
         site = Site(self.site.world, declared, blame, "sql", actor="forbidden")
         compiler = Compiler(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal, NoReturn
+from typing import TYPE_CHECKING, Final, Literal, NoReturn
 
 from memql.errors import Invalid
 from memql.language import plans
@@ -15,6 +15,9 @@ from memql.language.syntax.tokens import Token
 
 if TYPE_CHECKING:
     from memql.language.expressions.lowering import Lowering
+
+
+_FIELD_CODES: Final = ("lower_unknown_field", "lower_optional_hop")
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,19 +113,34 @@ def _alias_group(
 def _tests(
     lowering: "Lowering", function: nodes.Lambda, starts: list[str]
 ) -> dict[str, plans.Predicate]:
-    """The lambda over each concept that it fits. Only if it fits none is it refused."""
-    site, tests = lowering.site, {}
-    refusals: list[tuple[Token, str, str]] = []
-    trial = replace(site, refuse=lambda *refusal: refusals.append(refusal))
-    quiet = replace(lowering, compiler=replace(lowering.compiler, site=trial))
-    for start in dict.fromkeys(starts):
-        before = len(refusals)
-        test = _test(quiet, function, site.world.by_id[start])
-        if len(refusals) == before:
-            tests[start] = test
-    for refusal in () if tests else refusals:
-        site.refuse(*refusal)
-    return tests
+    """The lambda over each concept that it fits best.
+
+    The author never names that concept, so a field that none of them declares is only a warning.
+    """
+    site = lowering.site
+    trials = {start: _trial(lowering, function, start) for start in dict.fromkeys(starts)}
+    for tolerated in ((), _FIELD_CODES):
+        fitting = {
+            start: (test, problems)
+            for start, (test, problems) in trials.items()
+            if all(code in tolerated for _, code, _ in problems)
+        }
+        if fitting:
+            for problem in fitting[min(fitting)][1]:
+                site.owner.warn(*problem)
+            return {start: test for start, (test, _) in fitting.items()}
+    for problem in trials[starts[0]][1]:
+        site.refuse(*problem)
+    return {}
+
+
+def _trial(
+    lowering: "Lowering", function: nodes.Lambda, start: str
+) -> tuple[plans.Predicate, list[tuple[Token, str, str]]]:
+    problems: list[tuple[Token, str, str]] = []
+    site = replace(lowering.site, refuse=lambda *problem: problems.append(problem))
+    quiet = replace(lowering, compiler=replace(lowering.compiler, site=site))
+    return _test(quiet, function, site.world.by_id[start]), problems
 
 
 def _test(lowering: "Lowering", function: nodes.Lambda, concept: Concept | None) -> plans.Predicate:

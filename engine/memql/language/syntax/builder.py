@@ -1,7 +1,6 @@
 """Builds the tree as the parser reduces: each method is the grammar's rule of that name."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
 from typing import Any, Final, TypeAlias
 
 from memql.language.syntax import nodes
@@ -28,10 +27,9 @@ def _declaration(kind: str, header: str = "<name>") -> Callable[["Builder", Chil
 
 
 def _one_per_line(members: Sequence[object]) -> None:
-    for earlier, later in pairwise(members):
-        both = isinstance(earlier, nodes.Statement) and isinstance(later, nodes.Statement)
-        if both and isinstance(later, nodes.Statement) and not later.form.at.starts_line:
-            at = later.form.at
+    starts = [member.form.at for member in members if isinstance(member, nodes.Statement)]
+    for at in starts[1:]:
+        if not at.starts_line:
             message = f"`{at.text}` starts a second statement on this line: move it to its own"
             raise Mistake(at, "body_one_statement_per_line", message)
 

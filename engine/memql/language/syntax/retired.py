@@ -26,6 +26,8 @@ _CALLS: Final = {
     "now": "now",
 }
 _ACCESSORS: Final = frozenset({"step", "input", "item", "index"})
+_CALLERS: Final = ("query", "mutation", "logic", "builtin", "automation", "action", "capability")
+_AFTER_OPERAND: Final = ("in", "startsWith", "if", "parallel")
 _ALWAYS: Final = {
     "null": ("retired_null", "`null` is retired: write `nil`"),
     "has": ("retired_has", "`has` is retired: write `value in list`"),
@@ -53,8 +55,8 @@ def spelling(tokens: Sequence[Token], index: int) -> tuple[str, str] | None:
     if word in _ALWAYS:
         return _ALWAYS[word]
     same_line = not following.starts_line
-    named = same_line and following.kind == "NAME" and following.text not in ("in", "startsWith")
-    follows_kind = before.kind == "NAME" and not token.starts_line and before.text in _KINDS
+    named = same_line and following.kind == "NAME" and following.text not in _AFTER_OPERAND
+    follows_kind = before.kind == "NAME" and not token.starts_line and before.text in _CALLERS
     called = same_line and following.kind == "(" and not follows_kind
     if word in _CALLS and called:
         return f"retired_{word}_call", f"`{word}(...)` is retired: write `{_CALLS[word]}`"
@@ -77,6 +79,3 @@ def spelling(tokens: Sequence[Token], index: int) -> tuple[str, str] | None:
     if word == "body" and following.kind == "{" and starts_item:
         return "body_block_retired", "`body { }` is retired: statements follow `args` directly"
     return None
-
-
-_KINDS: Final = ("query", "mutation", "logic", "builtin", "automation", "action", "capability")

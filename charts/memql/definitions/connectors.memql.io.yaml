@@ -176,10 +176,10 @@ spec:
                       pattern: ^[ -~]*$
                       type: string
                   timeout:
-                    description: For one request.
+                    description: For one page, one record or one push.
                     type: string
                   concurrency:
-                    description: The most requests in flight.
+                    description: The most pushes in flight, and likewise fetches.
                     maximum: 256
                     minimum: 1
                     type: integer
@@ -528,6 +528,117 @@ spec:
                               - json
                               - form
                               type: string
+              postgres:
+                type: object
+                description: For the type `postgres`.
+                properties:
+                  uri:
+                    description: The key of the Secret that holds the connection URI.
+                    maxLength: 253
+                    pattern: ^[-._a-zA-Z0-9]+$
+                    type: string
+                  timeout:
+                    description: For one statement.
+                    type: string
+                  domains:
+                    description: One for each concept that names this connector.
+                    type: array
+                    items:
+                      description: A mirror is read from the table, and an origin is pushed to it. Names
+                        are case-sensitive.
+                      required:
+                      - concept
+                      - table
+                      type: object
+                      properties:
+                        concept:
+                          description: A concept's id, such as v1:shop:product.
+                          maxLength: 253
+                          minLength: 1
+                          type: string
+                        table:
+                          description: A table or view, as name or schema.name.
+                          maxLength: 127
+                          pattern: ^[^.\x00]+(\.[^\x00]+)?$
+                          type: string
+                        key:
+                          description: 'The columns that make a row''s id. To push: one column, with a
+                            unique index.'
+                          maxItems: 8
+                          minItems: 1
+                          type: array
+                          items:
+                            maxLength: 63
+                            pattern: ^[^\x00]+$
+                            type: string
+                        fields:
+                          type: object
+                          description: From each field to its column. By default, every field by its name.
+                          additionalProperties:
+                            maxLength: 63
+                            pattern: ^[^\x00]+$
+                            type: string
+                        versionField:
+                          type: string
+                          description: The mapped field that rises with each change at the origin.
+                        gone:
+                          maxLength: 63
+                          pattern: ^[^\x00]+$
+                          type: string
+                          description: A column that marks a deleted row by being neither null, false
+                            nor 0.
+                        changedAt:
+                          maxLength: 63
+                          pattern: ^[^\x00]+$
+                          type: string
+                          description: The column that holds the time of a row's last change.
+                        pollEvery:
+                          type: string
+                          description: How often to read the rows that changed. Needs changedAt.
+                        reconcileEvery:
+                          description: How often to compare every row.
+                          type: string
+                        pageSize:
+                          maximum: 10000
+                          minimum: 1
+                          type: integer
+                        retire:
+                          description: What pushing a retired row does to the table's row.
+                          enum:
+                          - delete
+                          - update
+                          type: string
+              shopify:
+                required:
+                - shop
+                type: object
+                description: For the type `shopify`.
+                properties:
+                  shop:
+                    description: The store's permanent domain, such as acme.myshopify.com.
+                    maxLength: 253
+                    type: string
+                  auth:
+                    description: Whether the Secret holds clientId and clientSecret, or a static accessToken.
+                    enum:
+                    - clientCredentials
+                    - accessToken
+                    type: string
+                  webhookUrl:
+                    maxLength: 2000
+                    type: string
+                    description: The public URL of /inbound/NAME. With it, the store's subscriptions are
+                      kept for you.
+                  pollEvery:
+                    description: How often to ask for what changed.
+                    type: string
+                  reconcileEvery:
+                    description: How often to compare every record and price.
+                    type: string
+                  baseUrl:
+                    maxLength: 2000
+                    type: string
+                    description: Where to reach the store, if through a proxy.
               settings:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true

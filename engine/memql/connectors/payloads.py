@@ -1,16 +1,13 @@
-"""Fits what another system gives to a concept's fields. What does not fit is left to validation."""
+"""Makes ids and payloads of what another system gives. What does not fit is left to validation."""
 
-import hashlib
-import json
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Final, TypeAlias
 from urllib.parse import unquote
 
 from memql.errors import Invalid
-from memql.language.concepts import Concept, Field, Type
-from memql.language.diagnostics import suggest
+from memql.language.concepts import Field, Type
 from memql.language.instants import parse_instant
 from memql.language.values import Value, exact, format_instant, is_number, parse_json, text
 from memql.sync.contract import Delivery, Permanent
@@ -92,39 +89,3 @@ def _instant(value: Value) -> Value:
         return format_instant(_EPOCH + timedelta(microseconds=round(float(micros))))
     except (ValueError, ArithmeticError):
         return value
-
-
-def mapping_digest(concept: Concept, *settings: object) -> str:
-    """Changes with the settings that shape a record, and with the types that it is fitted to."""
-    shape = [(name, field.type, field.required) for name, field in concept.schema.fields.items()]
-    return hashlib.sha256(json.dumps([repr(shape), settings], sort_keys=True).encode()).hexdigest()[
-        :16
-    ]
-
-
-def unknown_fields(concept: Concept, names: Collection[str]) -> Iterator[str]:
-    """A problem for each name, or dotted path, that the concept does not declare."""
-    for name in names:
-        holder = Type("object", fields=concept.schema.fields)
-        for key in name.split("."):
-            fields = holder.fields or {}
-            if key in fields:
-                holder = fields[key].type
-            elif holder.open or (holder.fields is None and holder.name in ("object", "map", "any")):
-                break
-            else:
-                fix = suggest(key, fields) or "; declare it, or fix the name"
-                yield f"{concept.id} has no field {name}{fix}"
-                break
-
-
-def mirror_problems(
-    concept: Concept, mapped: Collection[str], version_field: str | None
-) -> Iterator[str]:
-    yield from unknown_fields(concept, mapped)
-    filled = {name.partition(".")[0] for name in mapped}
-    for name, field in concept.schema.fields.items():
-        if field.required and name not in filled:
-            yield f"{concept.id} requires the field {name}; map it under fields"
-    if version_field and version_field not in filled:
-        yield f"the versionField {version_field} of {concept.id} is not mapped; name a mapped field"

@@ -190,14 +190,14 @@ async def test_an_order_that_shopify_hides_for_its_age_is_kept(shopify, store):
 
     assert await shopify.get([old, recent]) == [
         Record(ORDER, old.id, old.known),
-        Gone(ORDER, recent.id),
+        Gone(ORDER, recent.id, known=recent.known),
     ]
     with pytest.raises(Permanent, match="grant the app read_all_orders"):
         await shopify.get([Ref(ORDER, old.id, old.known | {NEWS: "changed"})])
 
     store.scopes.add("read_all_orders")
     await listed(shopify, ORDER)
-    assert await shopify.get([old]) == [Gone(ORDER, old.id)]
+    assert await shopify.get([old]) == [Gone(ORDER, old.id, known=old.known)]
 
 
 async def test_a_revoked_token_is_renewed_and_a_static_one_is_sent_as_it_is(shopify, store, bind):

@@ -67,6 +67,8 @@ def test_a_malformed_spec_is_told_its_fix(spec, said):
             "requires the field stock",
         ),
         (http({"fields": {"name": "a"}, "get": {"path": "/{stock}"}}), MIRROR, "map it"),
+        (http({"concept": "v1:t:items"}), MIRROR, "did you mean v1:t:item?"),
+        (postgres(concept="item"), MIRROR, "did you mean v1:t:item?"),
         (postgres(key=["a", "b"]), ORIGIN, "the one column that takes the row's id"),
         (postgres(fields={"name": "id"}), ORIGIN, "a column of their own"),
         ({"type": "shopify", "shopify": {"shop": "a.myshopify.com"}}, MIRROR, "cannot fill"),
@@ -76,6 +78,11 @@ def test_a_spec_that_does_not_fit_its_concept_is_told_its_fix(spec, source, said
     spec = ConnectorSpec.model_validate(spec)
     [problem] = connector_type(spec.type).problems(spec, concepts_of(source))
     assert said in problem
+
+
+def test_a_domain_may_come_before_its_concept():
+    spec = ConnectorSpec.model_validate(http({"concept": "v1:t:order"}))
+    assert not connector_type("http").problems(spec, concepts_of(MIRROR))
 
 
 def test_only_a_change_to_how_records_map_starts_a_new_backfill():

@@ -2,9 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from memql.connectors.domains import (
+    domain_problems,
+    mapping_digest,
+    mirror_problems,
+    unknown_fields,
+)
 from memql.connectors.http import webhooks
 from memql.connectors.http.records import mapped_fields
-from memql.connectors.payloads import mapping_digest, mirror_problems, unknown_fields
 from memql.language.concepts import Concept
 from memql.resources.connector import ConnectorSpec
 from memql.resources.http import HttpSpec
@@ -30,12 +35,7 @@ class HttpType(ConnectorType):
         ]
 
     def problems(self, spec: ConnectorSpec, concepts: Mapping[str, Concept]) -> Sequence[str]:
-        return [
-            f"http.domains[{index}]: {problem}"
-            for index, domain in enumerate(_block(spec).domains)
-            if (concept := concepts.get(domain.concept))
-            for problem in _problems(domain, concept)
-        ]
+        return domain_problems("http", _block(spec).domains, concepts, _problems)
 
     def secret_keys(self, spec: ConnectorSpec) -> Sequence[str]:
         block = _block(spec)

@@ -2,7 +2,12 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from memql.connectors.payloads import mapping_digest, mirror_problems, unknown_fields
+from memql.connectors.domains import (
+    domain_problems,
+    mapping_digest,
+    mirror_problems,
+    unknown_fields,
+)
 from memql.language.concepts import Concept
 from memql.resources.connector import ConnectorSpec
 from memql.resources.intervals import length
@@ -25,12 +30,7 @@ class PostgresType(ConnectorType):
         ]
 
     def problems(self, spec: ConnectorSpec, concepts: Mapping[str, Concept]) -> Sequence[str]:
-        return [
-            f"postgres.domains[{index}]: {problem}"
-            for index, domain in enumerate(_block(spec).domains)
-            if (concept := concepts.get(domain.concept))
-            for problem in _problems(domain, concept)
-        ]
+        return domain_problems("postgres", _block(spec).domains, concepts, _problems)
 
     def secret_keys(self, spec: ConnectorSpec) -> Sequence[str]:
         return [_block(spec).uri]

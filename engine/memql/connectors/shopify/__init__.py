@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from memql.connectors import signatures
-from memql.connectors.payloads import mapping_digest
+from memql.connectors.domains import mapping_digest
 from memql.connectors.shopify import kinds
 from memql.language.concepts import Concept
 from memql.resources.connector import ConnectorSpec

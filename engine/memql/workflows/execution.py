@@ -29,13 +29,14 @@ from memql.store.store import Store
 from memql.store.writes import Checkpoint
 from memql.workflows import modes
 from memql.workflows.context import CurrentStep, current_step
-from memql.workflows.interpreter import Budget, Interpreter, PreconditionMissed
+from memql.workflows.interpreter import Budget, Halt, Interpreter, PreconditionMissed
 from memql.workflows.journal import Interrupted, Journal, Log, interrupts
 from memql.workflows.ports import Ports, admit_by_name, capability_arguments
 from memql.workflows.runs import Cause, Ending, Failure, Run, Step, own_name
 from memql.workflows.settings import AutomationSettings
 
 PRECONDITION_MISSED: Final = "healing.precondition.missed"
+MAX_CALL_DEPTH: Final = 32
 _RETRY: Final = re.compile(r"~\d+")
 
 
@@ -72,10 +73,12 @@ class Execution(Interpreter):
         self._is_strict = isinstance(entry, Automation) and entry.journal == "required"
         self._has_acted = bool(log.recorded)
         self._identity = str(run.id)
+        self._lineage: tuple[str, ...] = (run.name,)
         budget = Budget(services.settings.max_steps)
         if parent:
             caller, key = parent
             budget, self._identity = caller.budget, caller._operation(key)
+            self._lineage = (*caller._lineage, run.name)
             self._is_strict |= caller._is_strict
         ambient = services.store.ambient
         if run.source and not parent:  # a user's own text may not read the installation's secrets
@@ -220,6 +223,8 @@ class Execution(Interpreter):
         journal, automation = self._services.journal, self.program.automations[step.target]
         child = await journal.run(self._children[key]) if key in self._children else None
         if child is None:
+            if automation.name in self._lineage and automation.mode.name in ("queued", "restart"):
+                return None  # it would wait for, or cancel, a run that is waiting for it
             child = self._new_child(automation, args, key)
             self._children[key] = child.id
             self._log.noted.opened.append(child)
@@ -253,6 +258,8 @@ class Execution(Interpreter):
     def _new_child(self, automation: Automation, args: Payload, key: str) -> Run:
         run = self.run
         admit_by_name(automation, args, run.actor)
+        if len(self._lineage) >= MAX_CALL_DEPTH:
+            raise Halt("call_depth_exceeded", f"automations call each other {MAX_CALL_DEPTH} deep")
         child = Run.new(automation.name, "parent", run.program, run.actor)
         child.id, child.ancestors = run.child_id(key), [*(run.ancestors or ()), run.id]
         child.term, child.role, child.source = run.term, run.role, run.source

@@ -40,16 +40,17 @@ def statements(block: steps.Block) -> Iterator[steps.Step]:
             yield from statements(body)
 
 
-def reachable(program: Program, entry: Construct) -> list[Construct]:
-    """`entry`, then everything that it calls at any depth, once each."""
+def call_graph(program: Program, entry: Construct) -> dict[Construct, list[Construct]]:
+    """`entry` and everything that it calls at any depth, each with what it calls itself."""
+    graph: dict[Construct, list[Construct]] = {}
     found = [entry]
     for construct in found:
-        for step in statements(construct.body if isinstance(construct, Logic | Automation) else ()):
-            if isinstance(step, steps.Call):
-                called = constructs_of(program, step.kind)[step.target]
-                if called not in found:
-                    found.append(called)
-    return found
+        if construct not in graph:
+            body = construct.body if isinstance(construct, Logic | Automation) else ()
+            calls = (step for step in statements(body) if isinstance(step, steps.Call))
+            graph[construct] = [constructs_of(program, call.kind)[call.target] for call in calls]
+            found += graph[construct]
+    return graph
 
 
 def fingerprint(program: Program, entry: Construct) -> str:
@@ -65,7 +66,7 @@ def _fingerprints(program: Program) -> Callable[[Construct], str]:
 def _fingerprint(program: Program, entry: Construct) -> str:
     parts = [
         f"{construct.name} {construct.digest}"
-        for construct in reachable(program, entry)
+        for construct in call_graph(program, entry)
         if isinstance(construct, Logic | Automation | Action)
     ]
     return hashlib.sha256("\n".join(parts).encode()).hexdigest()

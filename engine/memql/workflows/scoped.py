@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 
 from memql.errors import Invalid, NotFound
-from memql.language import steps
+from memql.language import graphs, steps
 from memql.language.actors import Actor
 from memql.language.constructs import Action, Automation, Builtin, Construct, Logic, Mode
 from memql.language.program import Program
@@ -19,7 +19,7 @@ from memql.store import events
 from memql.store.authorization import admit_call
 from memql.workflows.interpreter import Budget, Interpreter
 from memql.workflows.ports import Executor, capability_arguments, unwrapped
-from memql.workflows.reach import constructs_of, fingerprint, reachable, statements
+from memql.workflows.reach import call_graph, constructs_of, fingerprint, statements
 
 
 class Recipe:
@@ -30,7 +30,10 @@ class Recipe:
         template = program.automations.get(name)
         if template is None:
             raise NotFound("recipe_unknown", f"the program has no template {name}")
-        self.constructs = reachable(program, template)
+        graph = call_graph(program, template)
+        if cycles := graphs.cycles(graph):
+            raise _refused("recipe_recursive", cycles[0][0], "calls itself")
+        self.constructs = list(graph)
         for construct in self.constructs:
             _preflight(construct, operations)
         self._program = program
@@ -62,7 +65,6 @@ class Recipe:
 
 
 def _preflight(construct: Construct, operations: Collection[str]) -> None:
-    """Recursion is not looked for: no program that has any passes the checker."""
     if fault := _fault_of(construct, operations):
         raise _refused(fault[0], construct, fault[1])
     if isinstance(construct, Automation | Logic):

@@ -116,14 +116,11 @@ class Workflows:
     def _plan(self, roles: frozenset[str], loaded: Loaded) -> dict[Hashable, Service]:
         hold, scheduler = self._leases.hold, self._scheduler
         wanted: dict[Hashable, Service] = {}
-        places = {(schedule.role, schedule.lease) for schedule in installed(loaded.program)}
-        for role, scope in places:
-            if role in roles:
-                # A scope is unique within its bundle only. Two roles must not wait for one lease.
-                is_contested = sum(other == scope for _, other in places) > 1
-                lease = f"{scope} on {role}" if is_contested else scope or CRON_LEASE
-                work = partial(scheduler.serve_installed, role, scope)
-                wanted[lease, role] = partial(hold, lease, work)
+        for schedule in installed(loaded.program):
+            if schedule.role in roles:
+                lease = schedule.lease or CRON_LEASE
+                work = partial(scheduler.serve_installed, schedule.role, schedule.lease)
+                wanted[lease, schedule.role] = partial(hold, lease, work)
         if BFF in roles:
             wanted[PERSONAL_LEASE] = partial(hold, PERSONAL_LEASE, scheduler.serve_personal)
             wanted["removed schedules", loaded.digest] = partial(scheduler.forget_removed, loaded)

@@ -74,5 +74,19 @@ async def test_parallel_skips_past_its_max(pair, world):
     assert [await call for call in calls] == ["done"] * 2
 
 
+@pytest.mark.parametrize("mode", ["single", "queued", "restart"])
+async def test_a_call_behind_its_own_ancestor_is_skipped(replica, mode):
+    app = await replica(f"""
+    @template
+    @mode({mode})
+    automation outer {{ return automation inner() }}
+    @template
+    automation inner {{
+      again := automation outer()
+      return again ?? "skipped"
+    }}""")
+    assert await app.run("outer") == "skipped"
+
+
 async def _has_runs(app, count):
     return len(await app.runs("work")) == count

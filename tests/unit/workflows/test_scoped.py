@@ -123,6 +123,7 @@ FORBIDDEN = [
     ("recipe_own_mode", "automation child()", f"@template @mode(single) {CHILD}"),
     ("recipe_not_template", "automation child()", f'@trigger(event="x") {CHILD}'),
     ("recipe_disabled", "automation child()", f"@template @disabled {CHILD}"),
+    ("recipe_recursive", "automation main()", ""),
     ("recipe_detached", 'publish "later" { }', ""),
     ("recipe_detached", 'action ship(by: "x") on surface("far")', ""),
     ("recipe_unjoined", "parallel { branch a { x := 1 }\nbranch b { y := 2 } } wait any", ""),

@@ -295,6 +295,21 @@ async def test_no_clause_gets_a_runaway_loop_past_its_ceiling(replica, monkeypat
     assert await app.written() == []
 
 
+async def test_an_automation_may_call_itself_to_a_stated_depth(replica):
+    app = await replica("""
+    @template
+    automation total {
+      args { n int! }
+      if args.n == 0 { return 0 }
+      rest := automation total(n: args.n - 1) retry(2)
+      return args.n + rest
+    }""")
+    assert await app.run("total", n=4) == 10
+    with raises("call_depth_exceeded"):
+        await app.run("total", n=-1)
+    assert len(await app.runs()) == 5 + 32
+
+
 async def test_heavy_expressions_count_towards_the_ceiling(replica, monkeypatch):
     monkeypatch.setenv("MEMQL_AUTOMATION_MAX_STEPS", "50")
     app = await replica("""

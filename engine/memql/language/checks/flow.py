@@ -61,8 +61,9 @@ class Flow:
 
     def _check_call_cycles(self, calls: Mapping[Declared, list[Declared]]) -> None:
         for cycle in graphs.cycles(calls):
-            message = f"its calls lead back to it ({_listed(cycle)}): use a `for`, or split it"
-            cycle[0].refuse(cycle[0].node.at, "call_cycle", message)
+            if cycle[0].kind == "logic":
+                message = f"its calls lead back to it ({_listed(cycle)}): use a `for`, or split it"
+                cycle[0].refuse(cycle[0].node.at, "call_cycle", message)
 
     def _check_before_write(self, calls: Mapping[Declared, list[Declared]]) -> None:
         writers: set[Declared] = set()

@@ -503,8 +503,8 @@ spec:
                                     maxLength: 2000
                                     type: string
                             find:
-                              description: The read-back before an uncertain create is repeated. By default,
-                                the domain's get.
+                              description: The read-back before an uncertain create is repeated. If the
+                                ids are ours, get will do.
                               required:
                               - path
                               type: object

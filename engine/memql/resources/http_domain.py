@@ -128,7 +128,7 @@ class Push(Model):
     retire: Request | None = None
     """Without it, a retired row is sent as an update."""
     find: Find | None = None
-    """The read-back before an uncertain create is repeated. By default, the domain's get."""
+    """The read-back before an uncertain create is repeated. If the ids are ours, get will do."""
     encoding: Literal["json", "form"] = "json"
     """Of the bodies of create, update and retire."""
 
@@ -178,8 +178,8 @@ class HttpDomain(Model):
         create = self.push and self.push.create
         if create and not create.repeatable and not self.read_back:
             raise ValueError(
-                "a create whose reply is lost could be made twice; add push.find, or a get that "
-                "needs no {remoteId}, or set create.repeatable if Idempotency-Key is honoured"
+                "a create whose reply is lost could be made twice; add push.find (or get, if the "
+                "ids are ours), or set create.repeatable if Idempotency-Key is honoured"
             )
         return self
 
@@ -188,4 +188,5 @@ class HttpDomain(Model):
         """How to look for a pushed row's copy without knowing its remote id."""
         if self.push and self.push.find:
             return self.push.find
-        return self.get if self.get and "{remoteId}" not in self.get.path else None
+        # Among ids that the server picks, the row's own could name an unrelated record.
+        return None if self.push and self.push.create and self.push.create.remote_id else self.get

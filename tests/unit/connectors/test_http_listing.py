@@ -154,7 +154,11 @@ async def test_polling_asks_every_page_for_what_changed(connect, style, sent):
         (lambda: web_page(502), ConnectorError, "answered 502 with HTML"),
         (lambda: 204, ConnectorError, "not JSON"),
         (lambda: 404, ConnectorError, "answered 404"),
-        (lambda: {"error": "oops"}, ConnectorError, "selected nil, not a list.*oops"),
+        (
+            lambda: {"error": "oops"},
+            ConnectorError,
+            "selected nil, not a list.*with the keys error$",
+        ),
         (lambda: {"items": [], "ok": False, "more": False}, ConnectorError, "answered 200"),
         (lambda: {"items": [], "slowDown": True}, Outage, "slowDown"),
         (lambda: {"items": [], "more": True}, ConnectorError, "no way to ask for the next"),

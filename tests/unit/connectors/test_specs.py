@@ -23,6 +23,7 @@ def postgres(**domain):
 
 
 UPDATE = {"update": {"path": "/{id}"}}
+PICKS_IDS = {"create": {"path": "/", "remoteId": "id"}, **UPDATE}
 
 
 @pytest.mark.parametrize(
@@ -40,6 +41,7 @@ UPDATE = {"update": {"path": "/{id}"}}
         (http({"list": {"path": "/", "nextUrl": "n", "page": {"param": "p"}}}), "keep one"),
         (http({"push": {"path": "/", **UPDATE}}), "path and update rule each other out"),
         (http({"push": {"create": {"path": "/"}, **UPDATE}}), "could be made twice"),
+        (http({"get": UPDATE["update"], "push": PICKS_IDS}), "add push.find"),
         (http(webhook={"scheme": "hmac-sha256-hex"}), "needs a signatureHeader"),
         (http(headers={"X-A": "b\r\nX-C: d"}), "http.headers.X-A"),
         (postgres(pollEvery="1m"), "pollEvery needs changedAt"),

@@ -123,3 +123,23 @@ async def test_a_create_whose_reply_is_lost_is_made_once_and_its_remote_id_kept(
     await eventually(lambda: crm.records["r/1"]["title"] == "Two")
 
     assert [seen.method for seen in server.seen] == ["POST", "GET", "PUT", "PUT"]
+
+
+async def test_after_its_origin_moves_a_row_updates_the_record_that_it_came_from(run):
+    crm = Crm()
+    crm.records["old"] = {"key": "old", "ref": None, "title": "Mirrored"}
+
+    def handler(seen):
+        return list(crm.records.values()) if seen.path == "/all" else crm(seen)
+
+    app, _ = await run(handler, NAMES, CRM | {"id": "key", "list": {"path": "/all"}})
+    await shows(app, ["Mirrored"])
+
+    await app.apply(NAMES.replace("@origin", "@mirroredTo"))
+    await app.client.put(ITEM, "old", {"name": "Ours now"})
+    await app.client.put(ITEM, "new", {"name": "Born here"})
+
+    def titles():
+        return {key: record["title"] for key, record in crm.records.items()}
+
+    await eventually(lambda: titles() == {"old": "Ours now", "r/1": "Born here"})

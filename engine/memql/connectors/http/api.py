@@ -7,7 +7,7 @@ from urllib.parse import quote_plus
 from memql.connectors.client import Client, Grant, Reply
 from memql.connectors.http.paths import fill
 from memql.connectors.http.selectors import selector
-from memql.language.values import Payload, Value
+from memql.language.values import Payload, Value, type_name
 from memql.resources.http import HttpSpec, OAuth
 from memql.resources.http_domain import Fetch
 from memql.resources.intervals import length
@@ -46,6 +46,12 @@ class Api(Client):
         if self._failed and self._failed(body):
             raise ConnectorError(self.explain(reply))
         return body
+
+    def outline(self, reply: Reply) -> str:
+        """The shape of a reply that succeeded. Its values are records, which stay out of errors."""
+        body = reply.json()
+        keys = isinstance(body, dict) and self.quoted(", ".join(body))
+        return f"{reply} with {f'the keys {keys}' if keys else type_name(body)}"
 
     def accepted(self, reply: Reply) -> None:
         """Raises unless a write succeeded. A web page is a proxy's answer, and proves nothing."""

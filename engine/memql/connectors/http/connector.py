@@ -98,5 +98,5 @@ class HttpConnector(Connector):
             return mapper.record(source, ref.id)
         raise ConnectorError(
             f"get.record ({fetch.record}) did not select the record {ref.id} "
-            f"when {self._api.explain(reply)}"
+            f"when {self._api.outline(reply)}"
         )

@@ -56,7 +56,7 @@ class Pager:
         if not isinstance(sources, list):
             raise ConnectorError(
                 f"list.records ({self._listing.records}) selected {type_name(sources)}, "
-                f"not a list, when {self._api.explain(reply)}"
+                f"not a list, when {self._api.outline(reply)}"
             )
         mapper = self._mapper
         ids = [mapper.id(source) for source in sources]

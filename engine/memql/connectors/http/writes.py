@@ -83,17 +83,15 @@ class Writes:
     async def _find(self, entry: Entry) -> str | None:
         """The remote id of the row's copy, if there is one."""
         fetch = self._read_back
-        reply = fetch and await self._api.fetch(fetch, _values(entry, None))
+        reply = fetch and await self._api.fetch(fetch, _values(entry, entry.row_id))
         if not fetch or not reply:
             return None
         source = selector(fetch.record)(self._api.document(reply))
         if not source or self._mapper.is_deleted(source):
             return None
-        if isinstance(fetch, Find):
-            remote_id = as_id(selector(fetch.remote_id)(source))
-        else:
-            remote_id = self._mapper.id(source) if self._server_picks_ids else entry.row_id
-        if not remote_id:
+        if not isinstance(fetch, Find):
+            return entry.row_id
+        if not (remote_id := as_id(selector(fetch.remote_id)(source))):
             raise ConnectorError(f"{reply} with a record that has no id; check push.find")
         return remote_id
 

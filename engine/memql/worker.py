@@ -7,7 +7,7 @@ async def print_label(call: Call) -> Value:
     await call.log("printing")
     return {"job": await printer.send(call.arguments["text"], key=call.operation)}
 
-asyncio.run(worker.run())
+worker.main()
 """
 
 import asyncio
@@ -15,6 +15,8 @@ import contextlib
 import itertools
 import logging
 import os
+import signal
+import sys
 import uuid
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
@@ -91,6 +93,7 @@ class Worker:
             raise Invalid("url_invalid", f"a worker's URL is like {DEFAULT_URL}, or https for TLS")
         self._metadata = (("authorization", f"Bearer {token.strip()}"),)
         self._served: dict[str, _Served] = {}
+        self._is_stopping = False
 
     @classmethod
     def from_environment(cls) -> Self:
@@ -110,8 +113,21 @@ class Worker:
 
         return register
 
+    def main(self, concurrency: int = 4) -> None:
+        """Runs as the whole process. SIGTERM or SIGINT lets the calls in hand finish first."""
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, lambda *_: self.stop())
+        try:
+            asyncio.run(self.run(concurrency))
+        except Forbidden as refused:
+            sys.exit(f"error: {refused.message}")
+
+    def stop(self) -> None:
+        """`run` takes no more calls, and returns once it has delivered those that it has."""
+        self._is_stopping = True
+
     async def run(self, concurrency: int = 4) -> None:
-        """Serves until it is cancelled, or raises `Forbidden` when the engine refuses it."""
+        """Serves until it is stopped, or raises `Forbidden` when the engine refuses it."""
         target = self._url.netloc
         options = [("grpc.max_reconnect_backoff_ms", 2000), ("grpc.max_receive_message_length", -1)]
         self._channel = (
@@ -131,11 +147,12 @@ class Worker:
             name: getattr(wire, f"SIDE_EFFECT_{served.side_effect.upper()}")
             for name, served in self._served.items()
         }
-        while True:
-            request = wire.TakeRequest(ticket=uuid.uuid4().hex, capabilities=capabilities)
-            while not (taken := await self._send("Take", request, wire.TakeResponse)).call.id:
-                pass
-            await self._serve(taken.call)
+        request = wire.TakeRequest(ticket=uuid.uuid4().hex, capabilities=capabilities)
+        while not self._is_stopping:
+            taken = await self._send("Take", request, wire.TakeResponse)
+            if taken.HasField("call"):
+                await self._serve(taken.call)
+                request.ticket = uuid.uuid4().hex
 
     async def _serve(self, taken: wire.Call) -> None:
         call = Call(decode_json(taken.arguments_json), taken.operation)
@@ -204,6 +221,8 @@ class Worker:
             except grpc.aio.AioRpcError as error:
                 if error.code() in REFUSALS:
                     raise Forbidden("worker_refused", error.details() or "") from None
+                if self._is_stopping and method == "Take":
+                    return response_type()
                 if not has_warned:
                     log.warning("waiting for the engine: %s", error.details())
                 has_warned = True

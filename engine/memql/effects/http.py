@@ -54,7 +54,8 @@ class Request(Effect):
             return Receipt(reply)
         if self.destination.idempotent:
             return Finding.REPEATABLE
-        return Finding.ABSENT if reply.get("status") == 404 else Finding.UNKNOWN
+        is_absent = reply.get("status") == 404 and self.destination.bounded
+        return Finding.ABSENT if is_absent else Finding.UNKNOWN
 
     async def _send(
         self, method: str, url: URL, given: Mapping[str, str], body: bytes | None = None
@@ -86,7 +87,9 @@ def request(
     name, body = arguments["destination"], arguments.get("body")
     path, is_read = arguments.get("path", ""), capability == "http.get"
     method = "GET" if is_read else arguments.get("method", "POST")
-    mask = mask_of([*_credentials(destination).values(), *secrets.values()])
+    credentials = _credentials(destination).values()
+    without_scheme = (value.partition(" ")[2] for value in credentials)
+    mask = mask_of([*credentials, *without_scheme, *secrets.values()])
     headers = _headers(arguments.get("headers", {}), destination)
     if body is not None:
         is_text = isinstance(body, str)

@@ -219,6 +219,8 @@ async def _act(effect: Effect, permit: Permit) -> Value:
             return _checked(await effect.act(permit))
     except TimeoutError:
         raise OutcomeUnknown(f"no answer came within {effect.seconds:g} s") from None
+    except RecursionError:
+        raise OutcomeUnknown("its answer cannot be kept: it nests too deeply") from None
 
 
 async def _read_back(effect: Effect, attempt: Attempt) -> Receipt | Finding:
@@ -226,7 +228,7 @@ async def _read_back(effect: Effect, attempt: Attempt) -> Receipt | Finding:
         async with asyncio.timeout(effect.seconds):
             found = await effect.read_back(attempt)
         return Receipt(_checked(found.result)) if isinstance(found, Receipt) else found
-    except (MemqlError, OutcomeUnknown, TimeoutError):
+    except (MemqlError, OutcomeUnknown, TimeoutError, RecursionError):
         return Finding.UNKNOWN
 
 

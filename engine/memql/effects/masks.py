@@ -43,6 +43,6 @@ def replacing(replacements: Mapping[str, str]) -> Mask:
 
 
 def _forms(secret: str) -> Iterator[str]:
-    """As an echo may have it: the token without its scheme, one line of a key, or escaped."""
+    """As an echo may have it: whole, as one line of a key, or escaped."""
     for part in (secret, *(word for word in secret.split() if len(word) >= SHORTEST_PART)):
         yield from (part, quote(part, safe=""), quote_plus(part), json.dumps(part)[1:-1])

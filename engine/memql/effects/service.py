@@ -87,30 +87,30 @@ class Effects:
     ) -> tuple[str, Effect, int | None]:
         """The grant that covers the call, its effect, and how many of its kind may run at once."""
         settings, declared = self._settings, self._store.program.capabilities.get(capability)
-        secrets = secrets_in(arguments, self._store.ambient.secrets)
         if declared is None or declared.origin != "core":
             # A run may outlive the declaration of a capability that it uses.
             side_effect = declared.side_effect if declared else "exec"
-            parts = self._calls, self._registry, settings
-            return (
-                capability,
-                worker_call(capability, side_effect, arguments, surface, *parts),
-                None,
+            call = worker_call(
+                capability, side_effect, arguments, surface, self._calls, self._registry, settings
             )
+            return capability, call, None
         if surface is not None:
             message = f"the engine itself serves {capability}; `on surface` names a worker"
             raise Invalid("surface_unknown", message)
-        if capability == "fs.readFile":
-            return capability, file_read(capability, arguments, settings.files), None
-        if capability == "shell.script":
-            name = arguments["script"]
-            script = _declared("script", name, settings.scripts)
-            run = script_run(capability, arguments, script, secrets)
-            return f"{capability}:{name}", run, script.concurrency
-        name = arguments["destination"]
-        destination = _declared("destination", name, settings.destinations)
-        sent = request(capability, arguments, destination, secrets)
-        return f"{capability}:{name}", sent, destination.concurrency
+        secrets = secrets_in(arguments, self._store.ambient.secrets)
+        match capability, arguments:
+            case "fs.readFile", _:
+                return capability, file_read(capability, arguments, settings.files), None
+            case "shell.script", {"script": name}:
+                script = _declared("script", name, settings.scripts)
+                run = script_run(capability, arguments, script, secrets)
+                return f"{capability}:{name}", run, script.concurrency
+            case "http.get" | "http.request", {"destination": name}:
+                destination = _declared("destination", name, settings.destinations)
+                sent = request(capability, arguments, destination, secrets)
+                return f"{capability}:{name}", sent, destination.concurrency
+        message = f"{capability} works only in a template that its native entry point runs"
+        raise Forbidden("scope_required", message)
 
     def _admit(self, grant: str, effect: Effect, actor: Actor) -> None:
         if self._is_personal() and grant not in self._settings.user_grants.get(actor.user_id, ()):

@@ -38,6 +38,8 @@ class Destination(Model):
     """Those that an action may set, besides the harmless ones."""
     idempotent: bool = False
     """Whether it acts once for each Idempotency-Key, however often that is sent."""
+    bounded: bool = False
+    """Whether it finishes or drops every request within `seconds`, so that none can land later."""
     seconds: Seconds = 30
     concurrency: int = Field(default=16, ge=1)
 

@@ -36,6 +36,10 @@ const metadata = new grpc.Metadata();
 metadata.set("authorization", `Bearer ${MEMQL_WORKER_TOKEN}`);
 const refusals = ["UNAUTHENTICATED", "PERMISSION_DENIED", "FAILED_PRECONDITION", "INVALID_ARGUMENT", "NOT_FOUND"];
 
+// A call that is cut off becomes uncertain, so a signal lets the one in hand finish.
+let stopping = false;
+for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => (stopping = true));
+
 // Sends the request again until an engine answers, which the protocol makes safe.
 async function send(method, request) {
   for (;;) {
@@ -44,6 +48,7 @@ async function send(method, request) {
       return await promisify(engine[method]).call(engine, request, metadata, options);
     } catch (error) {
       if (refusals.includes(grpc.status[error.code])) throw error;
+      if (stopping && method === "Take") return {};
       await sleep(500);
     }
   }
@@ -68,12 +73,14 @@ async function serve(call) {
 }
 
 try {
-  for (;;) {
-    const request = { ticket: randomUUID(), capabilities };
-    let call;
-    while (!call) ({ call } = await send("Take", request));
+  let ticket = randomUUID();
+  while (!stopping) {
+    const { call } = await send("Take", { ticket, capabilities });
+    if (!call) continue;
     await send("Finish", { callId: call.id, ...(await serve(call)) });
+    ticket = randomUUID();
   }
+  engine.close();
 } catch (error) {
   console.error(`error: ${error.details ?? error}`);
   process.exit(1);

@@ -1,12 +1,9 @@
 """Prints labels into the folder LABELS, and waits while that holds a file named `paused`."""
 
 import asyncio
-import contextlib
 import os
-import sys
 from pathlib import Path
 
-from memql.errors import MemqlError
 from memql.worker import Absent, Call, Failure, Worker
 
 FOLDER = Path(os.environ.get("LABELS", "."))
@@ -36,10 +33,6 @@ async def find_label(call: Call) -> dict[str, str]:
 
 
 if __name__ == "__main__":
-    try:
-        worker = Worker.from_environment()
-        worker.serves("integration.labels.print", "write", lookup=find_label)(print_label)
-        with contextlib.suppress(KeyboardInterrupt):
-            asyncio.run(worker.run())
-    except MemqlError as error:
-        sys.exit(f"error: {error}")
+    worker = Worker.from_environment()
+    worker.serves("integration.labels.print", "write", lookup=find_label)(print_label)
+    worker.main()

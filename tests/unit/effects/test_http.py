@@ -109,8 +109,15 @@ async def test_a_lost_reply_is_reconciled_by_reading_back_or_by_its_key(app, ser
     assert service.written == ["/v1/a", "/once/b"]
 
 
-async def test_a_write_that_proves_absent_may_be_retried(engine, service):
-    app = await engine(destinations=service.destinations(seconds=1))
+async def test_a_write_that_is_not_there_yet_stays_uncertain(app, service):
+    service.upsets["/v1/a"] = ["drop before"]
+    with raises("effect_uncertain"):
+        await call(app, "insist", "/a", confirm="/a/receipt")
+    assert service.written == []
+
+
+async def test_a_write_that_can_no_longer_land_may_be_retried(engine, service):
+    app = await engine(destinations=service.destinations(seconds=1, bounded=True))
     service.upsets["/v1/a"] = ["drop before"]
     assert (await call(app, "insist", "/a", confirm="/a/receipt"))["status"] == 201
     assert service.written == ["/v1/a"]
@@ -127,8 +134,8 @@ async def test_a_reply_is_bounded_in_size_and_time(engine, service):
     app = await engine(destinations=service.destinations(seconds=1))
     bomb = web.Response(body=bytes(20 << 20))
     bomb.enable_compression()
-    service.upsets["/v1/a"] = [bomb, "hang before"]
-    for cause in ("more than 1 MiB", "within 1 s"):
+    service.upsets["/v1/a"] = [bomb, web.json_response(text="[" * 700 + "]" * 700), "hang before"]
+    for cause in ("more than 1 MiB", "nests", "within 1 s"):
         with raises("effect_failed", cause):
             await call(app, "fetch", "/a")
 

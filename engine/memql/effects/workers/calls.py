@@ -18,7 +18,6 @@ from memql.store.sql import statements
 from memql.store.store import Store
 
 SQL = statements(__file__)
-OFFERED: Final = "worker calls"
 KEPT_CHARACTERS: Final = 65_536
 """Of a call's output, from its end."""
 CANCEL_SECONDS: Final = 1.5 * POLL_SECONDS
@@ -68,7 +67,7 @@ class Calls:
             *(call.operation, call.capability, call.is_lookup, seal(call.arguments), worker),
             *(wait, call.seconds_left),
         )
-        self._hints.send(OFFERED)
+        self._hints.send(offers(call.capability))
 
     async def outcome(self, call_id: UUID) -> Outcome:
         with self._hints.watch(_topic(call_id)) as finished:
@@ -148,6 +147,10 @@ class Calls:
 def _placeholder(call_id: UUID, secret_name: str) -> str:
     """The id is random, so no user's text can ask for a secret."""
     return f"<{call_id} {secret_name}>"
+
+
+def offers(capability: str) -> str:
+    return f"calls of {capability}"
 
 
 def _topic(call_id: UUID) -> str:

@@ -11,7 +11,7 @@ from google.protobuf.message import Message
 from memql.effects.ledger import POLL_SECONDS
 from memql.effects.settings import MAX_RESULT_BYTES
 from memql.effects.workers import worker_pb2 as wire
-from memql.effects.workers.calls import KEPT_CHARACTERS, OFFERED, Calls, Outcome
+from memql.effects.workers.calls import KEPT_CHARACTERS, Calls, Outcome, offers
 from memql.effects.workers.registry import Credential, Registry
 from memql.errors import Conflict, Forbidden, Invalid, MemqlError, NotFound, TooLarge
 from memql.language.validation import storable
@@ -78,7 +78,7 @@ class Gateway:
             raise Invalid("ticket_invalid", "a ticket is 16 to 128 random characters")
         for capability, side_effect in request.capabilities.items():
             self._admit(worker, capability, side_effect)
-        with self._store.hints.watch(OFFERED) as offered:
+        with self._store.hints.watch(*map(offers, request.capabilities)) as offered:
             call = await self._calls.take(worker, request.ticket, list(request.capabilities))
             if call is None:
                 # The worker has to ask again, so one that died while we waited is given nothing.

@@ -21,7 +21,7 @@ from memql.runtime.engine import ROLES, Engine
 from memql.runtime.secrets import GivenSecrets
 from memql.runtime.settings import Settings
 from memql.store.database import Database
-from memql.store.programs import ProgramSource, activate
+from memql.store.programs import ProgramSource, activate, active_source
 
 ROOT = Path(__file__).parents[1]
 SHOP = ROOT / "examples" / "shop"
@@ -120,11 +120,11 @@ async def start_app(
     stack.push_async_callback(db.close)
     if domains is not None:
         await install(db, domains, connectors)
-    credentials = GivenSecrets(secrets=secrets or {})
+    source = await active_source(db)
+    credentials = GivenSecrets(_specs(source.connectors), secrets or {})
     engine = Engine(db, Settings(owner_key=OWNER_KEY, **settings), credentials, roles)
     await stack.enter_async_context(engine.running())
     await engine.wait_until_ready()
-    credentials.specs = _specs(engine.store.programs.current.source.connectors)
     port = await stack.enter_async_context(listening(engine, "127.0.0.1", 0))
     app = App(f"http://127.0.0.1:{port}", stack, engine)
     await app.connect()

@@ -17,10 +17,13 @@ def read_settings(group: type[T]) -> T:
         raise Invalid("setting_invalid", f"{error}; it must be JSON") from None
     except ValidationError as error:
         prefix = group.model_config.get("env_prefix", "")
-        problems = [
-            f"{prefix}{str(problem['loc'][0]).upper()}: {problem['msg']}"
-            if problem["loc"]
-            else problem["msg"].removeprefix("Value error, ")
-            for problem in error.errors()
-        ]
+        problems = [_describe(prefix, each["loc"], each["msg"]) for each in error.errors()]
         raise Invalid("setting_invalid", "; ".join(problems)) from None
+
+
+def _describe(prefix: str, place: tuple[int | str, ...], message: str) -> str:
+    message = message.removeprefix("Value error, ")
+    if not place:
+        return message
+    name, *inside = map(str, place)
+    return f"{'.'.join([prefix + name.upper(), *inside])}: {message}"

@@ -18,6 +18,7 @@ KEYS_LAST_SECONDS: Final = 300
 REFETCH_SECONDS: Final = 2
 """The least time between fetches, however many tokens name keys that we do not know."""
 LEEWAY_SECONDS: Final = 30
+MAX_SUBJECT: Final = 255
 
 
 class Issuer:
@@ -42,6 +43,8 @@ class Issuer:
             )
         except (jwt.PyJWTError, UnicodeError) as error:
             raise Unauthenticated("unauthenticated", f"the token is not valid: {error}") from None
+        if not 0 < len(claims["sub"]) <= MAX_SUBJECT:
+            raise Unauthenticated("unauthenticated", "the token's subject is empty or too long")
         return self._actor(claims)
 
     def _actor(self, claims: Payload) -> Actor:

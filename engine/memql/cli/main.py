@@ -1,5 +1,6 @@
 """The `memql` command. Each command imports what it needs when it runs, to start quickly."""
 
+import io
 import sys
 
 import typer
@@ -31,6 +32,8 @@ app.add_typer(worker.app, name="worker", no_args_is_help=True)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # as JSON and YAML are, whatever the locale
     try:
         app()
     except MemqlError as error:

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable, Coroutine
 from typing import Any, Final, TypeAlias
 
+from memql.coordination.services import apart
 from memql.store.database import Database, is_outage
 from memql.store.fences import Fence, LeaseLost
 from memql.store.hints import Hints, notify
@@ -68,7 +69,7 @@ class Leases:
                     fence = await self._acquire(name, mirror)
                     if fence is None:
                         await released.wait(self._seconds / 6)
-                    elif await self._serve(fence, work, mirror):
+                    elif await apart(self._serve(fence, work, mirror)):
                         return
         finally:
             await mirror.close()

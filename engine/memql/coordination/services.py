@@ -3,13 +3,14 @@
 import asyncio
 import logging
 from collections.abc import Callable, Coroutine, Hashable, Mapping
-from typing import Any, Final, TypeAlias
+from typing import Any, Final, TypeAlias, TypeVar
 
 from memql.errors import MemqlError
 from memql.store.database import explain
 from memql.store.fences import ProgramReplaced
 from memql.store.programs import Loaded, Programs
 
+T = TypeVar("T")
 Service: TypeAlias = Callable[[], Coroutine[Any, Any, None]]
 
 FIRST_DELAY: Final = 0.1
@@ -24,7 +25,7 @@ async def supervise(name: str, service: Service) -> None:
     while True:
         started = loop.time()
         try:
-            return await service()
+            return await apart(service())
         except Exception as failure:
             error = explain(_first(failure))
         if loop.time() - started > 10 * LONGEST_DELAY:
@@ -35,6 +36,22 @@ async def supervise(name: str, service: Service) -> None:
             log.warning("%s: %s", name, error, exc_info=None if expected else error)
         await asyncio.sleep(delay)
         delay = min(delay * 2, LONGEST_DELAY)
+
+
+async def apart(work: Coroutine[Any, Any, T]) -> T:
+    """Awaits `work` in a task of its own, so that a cancellation always comes back as one.
+
+    A task group that fails while it is being cancelled raises the failure instead, and a loop
+    that retries failures would never stop.
+    """
+    task = asyncio.create_task(work)
+    try:
+        await asyncio.wait([task])
+    except asyncio.CancelledError:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+        raise
+    return task.result()
 
 
 async def follow_program(

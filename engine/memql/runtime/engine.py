@@ -53,7 +53,9 @@ class Engine:
         self._prepared = asyncio.Event()
 
         revealed = {name: value.get_secret_value() for name, value in settings.secrets.items()}
-        self.store = Store(db, compile_source, Ambient(variables=settings.variables, secrets=revealed))
+        self.store = Store(
+            db, compile_source, Ambient(variables=settings.variables, secrets=revealed)
+        )
         self.reads = Reads(self.store)
         self.keys = Keys(self.store, settings.owner_key and settings.owner_key.get_secret_value())
         self.leases = Leases(db, self.store.hints, self._identity, mirror=lease_mirror())

@@ -29,8 +29,6 @@ OUTAGES: Final = (
     exceptions.InsufficientResourcesError,
     exceptions.IdleInTransactionSessionTimeoutError,
     exceptions.ReadOnlySQLTransactionError,
-    exceptions.InvalidAuthorizationSpecificationError,
-    exceptions.InvalidCatalogNameError,
 )
 """The database is away, full, failing over or turning us down. The statement is not at fault."""
 
@@ -100,7 +98,10 @@ def explain(error: Exception) -> Exception:
 async def _open(dsn: str | None = None, **options: Any) -> "asyncpg.Connection[asyncpg.Record]":
     """Behind a pooler, each transaction may get another session, so no statement stays prepared."""
     connect = functools.partial(asyncpg.connect, dsn, timeout=CONNECT_SECONDS, **options)
-    connection: asyncpg.Connection[asyncpg.Record] = await connect()
+    try:
+        connection: asyncpg.Connection[asyncpg.Record] = await connect()
+    except asyncpg.PostgresError as refusal:  # a wrong password, say, or a database being restored
+        raise ConnectionError(refusal.args[0]) from None
     try:
         if not await is_pooled(connection):
             return connection
@@ -126,7 +127,7 @@ async def _prepare(connection: Connection) -> None:
 
 
 async def _keep(connection: Connection) -> None:
-    """Statements leave no session state behind, so the pool's reset would be a wasted round trip."""
+    """Statements leave no session state, so the pool's reset would be a wasted round trip."""
 
 
 # The binary form of jsonb is a version byte, then the text.

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Final
 
-from memql.store.database import Connection, Database
+from memql.store.database import Connection, Database, is_pooled
 
 CHANNEL: Final = "memql"
 PING_SECONDS: Final = 5
@@ -63,6 +63,8 @@ class Hints:
     async def run(self) -> None:
         """Carries hints between replicas, until its connection fails."""
         async with self._db.session() as connection:
+            if await is_pooled(connection):
+                return  # a pooler passes on no notifications, so polling does it all
             own = connection.get_server_pid()
 
             def receive(_: object, sender: int, __: str, topic: object) -> None:

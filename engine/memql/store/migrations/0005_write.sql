@@ -6,7 +6,7 @@
 CREATE FUNCTION memql.read(wanted jsonb) RETURNS TABLE (
     concept text, id text, revision bigint, version bigint, retired boolean, payload jsonb,
     stamp jsonb, created_at timestamptz
-) LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+) LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     one record;
 BEGIN
@@ -29,7 +29,7 @@ END $$;
 CREATE FUNCTION memql.write(
     program text, lease text, lease_epoch bigint,
     batch jsonb, outbox jsonb, events jsonb, steps jsonb
-) RETURNS int[] LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+) RETURNS int[] LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     beaten int[];
 BEGIN

@@ -1,0 +1,171 @@
+"""Group commit, races between replicas, and the fences."""
+
+import asyncio
+
+import asyncpg
+import pytest
+
+from memql.errors import Invalid, MirrorWriteRefused, Unavailable
+from memql.language.actors import connector_actor
+from memql.store.database import Database
+from memql.store.keys import OWNER
+from memql.store.migrate import MIGRATIONS, migrate
+from memql.store.writes import Change, Write
+from tests.harness import eventually, install
+
+CONNECTORS = {"erp": {"type": "http", "http": {"baseUrl": "http://127.0.0.1:9", "domains": []}}}
+LISTS = """
+@mirroredTo("erp")
+concept list {
+  items  []string
+  size   int @minimum(0)
+}
+
+@appendFields("items")
+mutation list add {
+  args { item string! }
+  update { id: "a", items: [args.item] }
+}
+"""
+MIRRORED = LISTS.replace("@mirroredTo", "@origin")
+LIST = "v1:t:list"
+
+
+@pytest.fixture
+async def app(start):
+    return await start(LISTS, connectors=CONNECTORS, roles=["bff"])
+
+
+def add(app, item):
+    return app.store.mutate(app.store.program.mutations["t.add"], {"item": item}, OWNER)
+
+
+async def outbox(app):
+    rows = await app.db.pool.fetch("SELECT row_id, version FROM memql.outbox ORDER BY seq")
+    return [tuple(row) for row in rows]
+
+
+async def test_writes_to_one_row_fold_in_order_and_share_a_commit(app):
+    await app.store.put(LIST, "a", {}, OWNER)
+
+    rows = await asyncio.gather(*(add(app, str(n)) for n in range(50)))
+
+    assert [row.version for row in rows] == list(range(2, 52))
+    assert rows[-1].payload["items"] == [str(n) for n in range(50)]
+    assert await outbox(app) == [("a", version) for version in range(1, 52)]
+    commits = "SELECT count(DISTINCT xmin::text) FROM memql.versions WHERE concept = $1"
+    assert await app.db.pool.fetchval(commits, LIST) == 2
+    times = [version.created_at for version in await app.client.history(LIST, "a")]
+    assert times == sorted(set(times))
+
+
+async def test_replicas_racing_on_one_row_lose_nothing(app, start):
+    replicas = [app, await start(roles=["bff"]), await start(roles=["bff"])]
+    await app.store.put(LIST, "a", {}, OWNER)
+
+    async def append(number):
+        for n in range(25):
+            await add(replicas[number % 3], f"{number}.{n}")
+
+    await asyncio.gather(*map(append, range(12)))
+
+    items = (await app.client.get(LIST, "a")).payload["items"]
+    assert sorted(items) == sorted(f"{number}.{n}" for number in range(12) for n in range(25))
+    assert await outbox(app) == [("a", version) for version in range(1, 302)]
+
+
+async def test_a_bad_write_fails_alone_whether_python_or_postgres_refuses_it(app):
+    await app.db.pool.execute("ALTER TABLE memql.outbox ADD CHECK (row_id <> '7')")
+    writes = [app.store.put(LIST, str(n), {"size": -1 if n == 3 else n}, OWNER) for n in range(20)]
+
+    outcomes = await asyncio.gather(*writes, return_exceptions=True)
+
+    failed = {n: type(each) for n, each in enumerate(outcomes) if isinstance(each, Exception)}
+    assert failed == {3: Invalid, 7: asyncpg.CheckViolationError}
+    stored = await app.db.pool.fetch("SELECT id FROM memql.rows WHERE concept = $1", LIST)
+    expected = {str(n) for n in range(20)} - {"3", "7"}
+    assert {row["id"] for row in stored} == {row_id for row_id, _ in await outbox(app)} == expected
+
+
+async def test_a_transaction_that_fails_takes_its_rows_and_entries_with_it(app):
+    write = Write(LIST, "a", OWNER, lambda *_: Change({"size": 1}), {})
+
+    with pytest.raises(ZeroDivisionError):
+        async with app.store.writer.transaction(None) as transaction:
+            assert (await transaction.write([write]))[0].version == 1
+            raise ZeroDivisionError
+
+    assert await outbox(app) == []
+    assert (await app.store.write(write)).version == 1
+
+
+async def test_a_stamp_can_move_without_a_version(app):
+    await app.apply(MIRRORED)
+    erp = connector_actor("erp")
+    await app.store.write(Write(LIST, "a", erp, lambda *_: Change({"size": 1}, stamp=1), {}))
+
+    restamp = Write(LIST, "a", erp, lambda *_: Change({}, stamp=2, appends=False), {})
+    assert await app.store.write(restamp) is None
+
+    row = await app.db.pool.fetchrow("SELECT * FROM memql.rows WHERE concept = $1", LIST)
+    assert (row["version"], row["stamp"], row["payload"]) == (1, 2, {"size": 1})
+    assert row["created_by"] == "connector:erp"
+
+
+async def test_a_write_decided_before_a_concept_became_a_mirror_does_not_commit(app, db):
+    deciding, swapped = asyncio.Event(), asyncio.Event()
+
+    async def stall(*_):
+        deciding.set()
+        await swapped.wait()
+
+    hook = '@trigger(before="write", concept="v1:t:list")\nautomation stall { row.size = 1 }'
+    await app.apply(LISTS + hook)
+    app.store.before_write = stall
+    writing = asyncio.create_task(app.store.put(LIST, "a", {}, OWNER))
+    await deciding.wait()
+    await install(db, MIRRORED, CONNECTORS)
+    swapped.set()
+
+    with pytest.raises(MirrorWriteRefused):
+        await writing
+    assert await db.pool.fetchval("SELECT count(*) FROM memql.rows WHERE concept = $1", LIST) == 0
+
+
+async def test_a_swap_waits_for_a_fenced_transaction(app, db):
+    async with app.store.writer.transaction(None):
+        swapping = asyncio.create_task(install(db, MIRRORED, CONNECTORS))
+        waiting = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted"
+        await eventually(lambda: db.pool.fetchval(waiting))
+        assert not swapping.done()
+    await swapping
+
+
+async def test_writes_fail_as_unavailable_while_the_database_is_away_and_then_recover(
+    app, postgres
+):
+    name = await app.db.pool.fetchval("SELECT current_database()")
+    admin = await asyncpg.connect(postgres)
+    await admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+    await admin.execute(
+        "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE datname = $1", name
+    )
+
+    for _ in range(3):
+        with pytest.raises(Unavailable, match="database_unavailable"):
+            await app.client.put(LIST, "a", {})
+
+    await admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+    await admin.close()
+    assert (await app.client.put(LIST, "a", {})).id == "a"
+
+
+async def test_several_processes_may_migrate_at_once(new_database):
+    url = await new_database("template0")
+    databases = [await Database.connect(url) for _ in range(4)]
+
+    await asyncio.gather(*map(migrate, databases))
+
+    applied = await databases[0].pool.fetchval("SELECT count(*) FROM memql.migrations")
+    assert applied == len(list(MIGRATIONS.glob("*.sql")))
+    await asyncio.gather(*(each.close() for each in databases))

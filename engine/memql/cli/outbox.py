@@ -101,7 +101,7 @@ def discard(
 def _decide(verb: str, ids: list[str] | None, every: bool, args: Payload) -> dict[str, int]:
     if bool(ids) == every:
         raise Invalid("argument_invalid", "give either the ids of dead entries, or --all")
-    selections = (
+    selections: list[Payload] = (
         [{"entryId": entry_id} for entry_id in dict.fromkeys(ids)] if ids else [{"all": True}]
     )
 

@@ -45,7 +45,6 @@ async def place(connection: Connection, connector: str, concept: str, order: Ord
     await connection.execute(SQL["lock_domain"], connector, concept)
     alike = (connector, concept, order.kind, order.dry_run, order.force)
     latest = await connection.fetchrow(SQL["latest"], *alike)
-    job: int | None
     if latest is None:
         job = await connection.fetchval(SQL["add"], *alike)
     elif order.restart and latest["finished_at"] is None:
@@ -59,7 +58,7 @@ async def place(connection: Connection, connector: str, concept: str, order: Ord
     if job is None:
         message = f"a backfill of {concept} is running; let it end before you restart it"
         raise Conflict("backfill_running", message)
-    return job
+    return int(job)
 
 
 async def show(db: Database, job: int) -> Payload:

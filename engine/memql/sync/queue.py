@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Final, Literal
 
+from memql.language.actors import connector_actor
 from memql.language.values import Payload, decode_json, encode_json
 from memql.store import outbox
 from memql.store.database import Connection
@@ -117,12 +118,15 @@ class Queue:
     async def seed(self) -> None:
         """Queues the rows that a new target has missed. Run before any claim, it doubles none."""
         name = self._term.name
+        author = connector_actor(name).user_id
         for (concept,) in await self._db.pool.fetch(SQL["unseeded"], name):
             after = ""
             while rows := await self._db.pool.fetch(
                 SQL["rows_after"].format(rows=relation(concept)), after, SEED_BATCH
             ):
                 async with self._term.transaction() as transaction:
+                    ids = [row["id"] for row in rows]
+                    await transaction.connection.execute(SQL["adopt"], name, concept, ids, author)
                     await self.append_current(transaction, concept, map(tuple, rows))
                 after = rows[-1]["id"]
             async with self._term.transaction() as transaction:

@@ -40,6 +40,13 @@ SELECT concept FROM memql.push_targets WHERE target = $1 AND NOT seeded;
 -- name: seeded
 UPDATE memql.push_targets SET seeded = true WHERE target = $1 AND concept = $2;
 
+-- name: adopt
+-- A row that was mirrored from this target is already there, under the id that it has here.
+INSERT INTO memql.remote_ids (target, concept, row_id, version, remote_id)
+SELECT DISTINCT $1::text, concept, id, 0, id FROM memql.versions
+WHERE concept = $2 AND id = ANY ($3) AND created_by = $4
+ON CONFLICT (concept, row_id, target) DO UPDATE SET remote_id = excluded.remote_id;
+
 -- name: rows_after
 SELECT id, version, payload FROM {rows} WHERE id > $1 AND NOT retired ORDER BY id LIMIT $2;
 

@@ -49,7 +49,7 @@ class Runner:
         for status in ("running", "queued"):
             if waiting := [job["id"] for job in history if job["status"] == status]:
                 return int(min(waiting))
-        for order in map(jobs.Order, ("backfill", "reconcile", "poll")):
+        for order in (jobs.Order("backfill"), jobs.Order("reconcile"), jobs.Order("poll")):
             if order.kind not in self._unserved and self._is_due(order.kind, history):
                 async with self._term.transaction() as transaction:
                     connection, concept = transaction.connection, self._domain.concept

@@ -28,7 +28,7 @@ from google.protobuf.message import Message
 
 from memql.effects.contract import SideEffect
 from memql.effects.workers import worker_pb2 as wire
-from memql.errors import Forbidden, Invalid, Unauthenticated
+from memql.errors import Forbidden, Invalid, MemqlError
 from memql.language.values import Payload, Value, decode_json, encode_json
 
 M = TypeVar("M", bound=Message)
@@ -89,18 +89,14 @@ class _Served:
 class Worker:
     def __init__(self, url: str, token: str) -> None:
         self._url = urlsplit(url)
-        if self._url.scheme not in ("http", "https") or not self._url.netloc:
-            raise Invalid("url_invalid", f"a worker's URL is like {DEFAULT_URL}, or https for TLS")
         self._metadata = (("authorization", f"Bearer {token.strip()}"),)
         self._served: dict[str, _Served] = {}
         self._is_stopping = False
 
     @classmethod
     def from_environment(cls) -> Self:
-        if not (token := os.environ.get("MEMQL_WORKER_TOKEN")):
-            message = "set MEMQL_WORKER_TOKEN to what `memql worker add` printed"
-            raise Unauthenticated("unauthenticated", message)
-        return cls(os.environ.get("MEMQL_WORKER_URL") or DEFAULT_URL, token)
+        url = os.environ.get("MEMQL_WORKER_URL") or DEFAULT_URL
+        return cls(url, os.environ.get("MEMQL_WORKER_TOKEN", ""))
 
     def serves(
         self, capability: str, side_effect: SideEffect, *, lookup: Handler | None = None
@@ -119,8 +115,8 @@ class Worker:
             signal.signal(stop, lambda *_: self.stop())
         try:
             asyncio.run(self.run(concurrency))
-        except Forbidden as refused:
-            sys.exit(f"error: {refused.message}")
+        except MemqlError as error:
+            sys.exit(f"error: {error.message}")
 
     def stop(self) -> None:
         """`run` takes no more calls, and returns once it has delivered those that it has."""
@@ -129,6 +125,10 @@ class Worker:
     async def run(self, concurrency: int = 4) -> None:
         """Serves until it is stopped, or raises `Forbidden` when the engine refuses it."""
         target = self._url.netloc
+        if self._url.scheme not in ("http", "https") or not target:
+            raise Invalid(
+                "url_invalid", f"MEMQL_WORKER_URL is like {DEFAULT_URL}, or https for TLS"
+            )
         options = [("grpc.max_reconnect_backoff_ms", 2000), ("grpc.max_receive_message_length", -1)]
         self._channel = (
             grpc.aio.secure_channel(target, grpc.ssl_channel_credentials(), options)
@@ -193,9 +193,10 @@ class Worker:
         """Returns when the work has ended and all of its output is stored."""
         lines: list[str] = []
         for sequence in itertools.count(1):
-            if not lines:
+            if not (lines or work.done()):
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(call._has_news.wait(), REPORT_SECONDS)
+            if not lines:
                 call._has_news.clear()
                 lines = [call._unsent.get_nowait() for _ in range(call._unsent.qsize())]
             if work.done() and not lines:

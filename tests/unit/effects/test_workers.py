@@ -252,6 +252,14 @@ async def test_a_flood_of_output_is_paced_and_its_end_is_kept(bank):
     assert [int(line) for line in output.splitlines()[-600:]] == list(range(19_400, 20_000))
 
 
+async def test_a_result_does_not_wait_for_the_next_report(bank, monkeypatch):
+    monkeypatch.setattr("memql.worker.REPORT_SECONDS", 3600)
+    bank = await bank()
+    await bank.serve(lambda call: call.log("paid"))
+    await bank.call("pay")
+    assert (await only_effect(bank.app, "succeeded"))["output"] == "paid\n"
+
+
 async def test_every_request_can_be_sent_twice(bank):
     bank, ticket = await bank(), uuid.uuid4().hex
     token = await add_worker(bank.app, "teller", PAY)

@@ -70,7 +70,7 @@ class Registry:
         digest = hashlib.sha256(token.encode(errors="replace")).digest()
         row = await self._pool.fetchrow(SQL["authenticate"], digest)
         if row is None:
-            message = "no worker has that token; `memql worker add` makes one"
+            message = "no worker has that token; set MEMQL_WORKER_TOKEN from `memql worker add`"
             raise Unauthenticated("unauthenticated", message)
         return Credential(**row)
 

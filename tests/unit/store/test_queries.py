@@ -6,7 +6,7 @@ from memql.errors import Forbidden, Invalid, TooLarge
 from memql.language.actors import Actor
 from memql.language.values import Integer
 from memql.store.links import for_client
-from memql.store.reads import reader
+from memql.store.reads import queries, reader
 from tests.unit.store.reading import Library
 
 BOOKS = """
@@ -39,8 +39,8 @@ query book books {
 
 @pytest.fixture
 def library(db):
-    async def open_library(queries="", rows=None):
-        library = await Library.open(db, BOOKS + queries)
+    async def open_library(more="", rows=None):
+        library = await Library.open(db, BOOKS + more)
         await library.write("book", rows or {})
         return library
 
@@ -97,6 +97,19 @@ async def test_a_shape_gives_clients_short_ids_and_bodies_canonical_ones(library
         | {"id": "v1:t:book:b1", "shelfId": "v1:t:shelf:s1"}
         | {"print": {"year": 1815, "shelfId": "v1:t:shelf:s2"}}
     ]
+
+
+async def test_a_shape_may_have_hundreds_of_fields(db):
+    payload = {f"f{n}": n for n in range(300)}
+    fields = "".join(f"{name} int\n" for name in payload)
+    shop = await Library.open(
+        db,
+        f"concept wide {{\n{fields}}}\n@row\nshape wide every {{ {' '.join(payload)} }}\n"
+        "query wide all {\n shape every\n}",
+    )
+    await shop.write("wide", {"a": payload})
+
+    assert await shop.page("all") == ([payload], None)
 
 
 async def test_specs_traits_and_optional_arguments_narrow_a_filter(library):
@@ -190,6 +203,14 @@ async def test_without_paginate_a_client_gets_50_rows_and_a_body_gets_all(librar
     await shop.write("book", {"more": {}})
     with pytest.raises(TooLarge, match="result_too_large"):
         await shop.value("books")
+
+
+async def test_a_page_of_too_many_bytes_is_refused(library, monkeypatch):
+    shop = await library(rows={"a": {"title": "x" * 1000}})
+    monkeypatch.setattr(queries, "MAX_BYTES", 1000)
+
+    with pytest.raises(TooLarge, match="result_too_large"):
+        await shop.page("books")
 
 
 async def test_as_of_picks_each_rows_version_and_then_filters(library):

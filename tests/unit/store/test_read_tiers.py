@@ -106,6 +106,31 @@ async def test_a_via_tier_grants_what_its_spec_reaches(db):
     assert await visible(shop, ANN) == await visible(shop, OWNER) == ["bo"]
 
 
+async def test_a_via_tier_may_rest_on_rows_that_the_caller_cannot_read(db):
+    shop = await Library.open(
+        db,
+        """
+        @rowAuthz(via="isShared")
+        concept doc {
+          title  string
+        }
+        @rowAuthz(owner="by")
+        concept share {
+          by     string
+          docId  string
+          @relationship(type="references", field="docId", target=doc, direction="outgoing")
+        }
+        spec doc isShared = row => references(share => share.docId != nil)
+        query doc docs {
+        }
+        """,
+    )
+    await shop.write("doc", {"open": {}, "closed": {}})
+    await shop.write("share", {"s": {"by": "bo", "docId": "open"}})
+
+    assert await shop.ids("docs", ANN) == ["open"]
+
+
 async def test_a_connector_reads_the_concepts_that_name_it_and_no_others(db):
     shop = await open_notes(
         db,

@@ -77,6 +77,21 @@ async def test_a_long_history_comes_in_pages_whose_cursor_fits_no_other_row(shop
     assert [each["version"] for each in versions] == list(range(1, 10_001))
 
 
+async def test_a_page_of_history_ends_early_when_its_versions_are_large(shop, monkeypatch):
+    monkeypatch.setattr(reader, "HISTORY_PAGE_BYTES", 150)
+    for n in range(3):
+        await shop.write("book", {"a": {"copies": 10**100 + n}})
+
+    first, cursor = await shop.history("book", "a")
+    second, end = await shop.history("book", "a", cursor=cursor)
+
+    assert ([v["version"] for v in first], [v["version"] for v in second], end) == (
+        [1, 2],
+        [3],
+        None,
+    )
+
+
 async def test_a_concept_that_is_a_view_reads_like_any_other(db):
     await db.pool.execute(
         """CREATE VIEW memql."v1:t:tick" AS

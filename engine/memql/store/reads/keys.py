@@ -37,10 +37,11 @@ class Key:
             return datetime.fromisoformat(text)
         return Decimal(text) if self.type == "numeric" else text
 
-    def is_cut(self, value: object) -> bool:
-        if self.whole is None:
-            return False
-        return len(format(value, "f") if isinstance(value, Decimal) else str(value)) >= KEY_LENGTH
+    def is_cut(self, column: str) -> str:
+        """The condition that a column with this key holds less than the whole value."""
+        if self.type == "numeric":
+            return f"scale({column}) > {KEY_LENGTH} OR abs({column}) = 1e{KEY_LENGTH}"
+        return f"length({column}) = {KEY_LENGTH}"
 
 
 Order: TypeAlias = tuple[Key, ...]

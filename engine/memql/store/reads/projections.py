@@ -1,6 +1,7 @@
-"""The JSON of one result, as an SQL expression that gives its bytes."""
+"""The JSON of one result, as an SQL expression of type text. It holds no line break."""
 
 from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby
 from typing import Final, TypeAlias
 
 from memql.language.concepts import Concept
@@ -13,25 +14,36 @@ from memql.store.sql import literal
 
 Projection: TypeAlias = Callable[[Call], str]
 
-VERSION: Final = {"version": "version", "retired": "retired::text"}
+_MAX_ARGUMENTS: Final = 100
 
 
-def whole_row(concept: Concept, more: Mapping[str, str] | None = None) -> str:
+class _Text(str):
+    """Among the pieces of a result, one that is itself JSON text, and not SQL that gives some."""
+
+
+def whole_row(concept: Concept, *, versioned: bool = False) -> str:
     """The form of `links.for_client`."""
     payload = _with_short_ids(concept, ())
     if hidden := internal_fields(concept):
         payload = f"{payload} - {text_array(hidden)}"
-    return _object(
-        {
-            "id": "to_json(id)",
-            "concept": literal(_json(concept.id)),
-            "type": literal(_json(concept.type)),
-            "createdAt": "'\"' || memql.instant(created_at) || '\"'",
-            "createdBy": "to_json(created_by)",
-            "payload": payload,
-            **(more or {}),
-        }
-    )
+    members: dict[str, Sequence[str]] = {
+        "id": ["to_json(id)"],
+        "concept": [_Text(_json(concept.id))],
+        "type": [_Text(_json(concept.type))],
+        "createdAt": [_Text('"'), "memql.instant(created_at)", _Text('"')],
+        "createdBy": ["to_json(created_by)"],
+        "payload": [payload],
+    }
+    if versioned:
+        members |= {"version": ["version"], "retired": ["retired::text"]}
+    return _object(members)
+
+
+def stored_row(concept: Concept) -> str:
+    """The arguments of `Row`, as a list."""
+    names = ", ".join(map(literal, (concept.id, concept.type)))
+    columns = "version, memql.instant(created_at), created_by, provenance, payload"
+    return f"json_build_array({prefix(concept.id)} || id, {names}, {columns})::text"
 
 
 def shaped(
@@ -39,7 +51,7 @@ def shaped(
 ) -> Projection:
     constants = {key: held for key, held in shape.items() if isinstance(held, Constant)}
     members = {
-        key: "" if isinstance(held, Constant) else _member(concept, held, short_ids)
+        key: [] if isinstance(held, Constant) else [_member(concept, held, short_ids)]
         for key, held in shape.items()
     }
     if not constants:
@@ -48,7 +60,7 @@ def shaped(
 
     def project(call: Call) -> str:
         bound = {
-            key: call.bind(_json(as_plain(constant.evaluate(call.scope))), "text")
+            key: [call.bind(_json(as_plain(constant.evaluate(call.scope))), "text")]
             for key, constant in constants.items()
         }
         return _object(members | bound)
@@ -75,12 +87,17 @@ def _with_short_ids(concept: Concept, keys: Sequence[str]) -> str:
     return descend(payload, keys)
 
 
-def _object(members: Mapping[str, str]) -> str:
+def _object(members: Mapping[str, Sequence[str]]) -> str:
     """Joining texts is several times cheaper than having PostgreSQL build a JSON object."""
+    pieces: list[str] = [_Text("{")]
+    for n, (key, value) in enumerate(members.items()):
+        pieces += [_Text(f"{',' if n else ''}{_json(key)}:"), *value]
     parts: list[str] = []
-    for key, value in members.items():
-        parts += [literal(("," if parts else "{") + _json(key) + ":"), f"({value})::text"]
-    return f"convert_to(concat(VARIADIC ARRAY[{', '.join(parts or [literal('{')])}, '}}']), 'UTF8')"
+    for kind, run in groupby([*pieces, _Text("}")], type):
+        same = list(run)
+        parts += [literal("".join(same))] if kind is _Text else same
+    chunks = [parts[n : n + _MAX_ARGUMENTS] for n in range(0, len(parts), _MAX_ARGUMENTS)]
+    return " || ".join(f"concat({', '.join(chunk)})" for chunk in chunks)
 
 
 def _json(value: object) -> str:

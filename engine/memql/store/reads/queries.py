@@ -2,16 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import NamedTuple
+from typing import Final, NamedTuple
+
+from asyncpg import Record
 
 from memql.errors import Invalid
 from memql.language.constructs import Query
 from memql.language.instants import parse_instant
 from memql.language.program import Program
 from memql.store.reads.clauses import Call
+from memql.store.reads.cursors import Position
 from memql.store.reads.keys import Order, exactly, order_of
-from memql.store.reads.projections import Projection, shaped, whole_row
+from memql.store.reads.projections import Projection, shaped, stored_row, whole_row
 from memql.store.reads.selections import Selection
+
+MAX_BYTES: Final = 256 * 1024 * 1024
+SEPARATOR: Final = b",\n"
+_COLUMNS: Final = "id, version, created_at, created_by, provenance, payload"
 
 
 class After(NamedTuple):
@@ -21,9 +28,19 @@ class After(NamedTuple):
     values: Sequence[object]
 
 
+class Found(NamedTuple):
+    """What the statement for a page gives."""
+
+    results: list[bytes]
+    """For each projection, the page's JSON values, joined by `SEPARATOR`."""
+    next: Position | None
+    """Where the next page starts, if there is one."""
+    is_exact: bool
+    """False if two rows were cut to the same key, and so may be in the wrong order."""
+
+
 class Lowered:
     def __init__(self, program: Program, query: Query) -> None:
-        self.program = program
         self.query = query
         self.concept = concept = program.concepts[query.concept]
         self.order = order_of(concept, query.sort)
@@ -33,25 +50,73 @@ class Lowered:
         )
         self.subject = repr((query.name, concept.id, self.order)).encode()
         """A cursor outlives a program, as long as its query keeps its order."""
-        self._keys = ", ".join(key.sql for key in self.order)
-        self._orderings = [_ordering(self.order), _ordering(self.exact_order)]
-        if query.shape is None:
-            row = whole_row(concept)
-            self.for_client: Projection = lambda _: row
-            self.for_body: Projection = lambda _: "NULL"
-        else:
+        stored, whole = stored_row(concept), whole_row(concept)
+        self.stored: Projection = lambda _: stored
+        self.for_client: Projection = lambda _: whole
+        self.for_body: Projection = self.stored
+        if query.shape is not None:
             self.for_client = shaped(concept, query.shape, short_ids=True)
             self.for_body = shaped(concept, query.shape, short_ids=False)
+        self._orderings = [_ordering(self.order), _ordering(self.exact_order)]
+        self._columns = _COLUMNS + "".join(
+            f", {k.sql} AS key_{n}" for n, k in enumerate(self.order)
+        )
+        self._cuttable = [n for n, key in enumerate(self.order) if key.whole]
+        self._summary = ", ".join(
+            [
+                "count(*), (array_agg(version))[{size}]",
+                *[f"(array_agg(key_{n}))[{{size}}]" for n in range(len(self.order))],
+                *[
+                    f"array_agg(key_{n}) FILTER (WHERE {self.order[n].is_cut(f'key_{n}')})"
+                    for n in self._cuttable
+                ],
+            ]
+        )
 
     def count(self, call: Call) -> str | None:
         self._fix_time(call)
         sql = self.selection.subquery("count(*)")(call)
         return sql if isinstance(sql, str) else None
 
-    def rows(
-        self, call: Call, columns: str, limit: int, after: After | None, *, exact: bool
+    def page(
+        self,
+        call: Call,
+        projections: Sequence[Projection],
+        size: int,
+        after: After | None,
+        *,
+        exact: bool,
     ) -> str | None:
-        """Selects `columns`, and then the keys of the order. None if no row can pass."""
+        """One record, for `found`: the driver spends more on 50 than PostgreSQL on joining them.
+
+        It reads one row past the page, to see whether there is another, and gives no record for
+        a page past `MAX_BYTES`. There is no statement if no row can pass.
+        """
+        rows = self._rows(call, size + 1, after, exact)
+        if rows is None:
+            return None
+        joined = [f"string_agg({projection(call)}, E',\\n')" for projection in projections]
+        results = ", ".join([f"convert_to({each}, 'UTF8')" for each in joined])
+        fits = " AND ".join(
+            [f"(octet_length({each}) > {MAX_BYTES}) IS NOT TRUE" for each in joined]
+        )
+        summary = self._summary.format(size=size)
+        return f"SELECT {summary}, {results} FROM ({rows}) AS page HAVING {fits}"
+
+    def found(self, record: Record, size: int) -> Found:
+        count, version, *rest = record
+        keys, rest = rest[: len(self.order)], rest[len(self.order) :]
+        is_exact, is_cut = True, False
+        for n in self._cuttable:
+            if cut := rest.pop(0):
+                is_exact &= len(set(cut)) == len(cut)
+                is_cut |= keys[n] in cut
+        if count <= size:
+            return Found([results or b"" for results in rest], None, is_exact)
+        position = Position(keys[-1], version, None if is_cut else [str(key) for key in keys])
+        return Found([results[: results.rindex(SEPARATOR)] for results in rest], position, is_exact)
+
+    def _rows(self, call: Call, limit: int, after: After | None, exact: bool) -> str | None:
         self._fix_time(call)
         lowered = self.selection.lower(call, resumed=after is not None)
         if lowered is None:
@@ -65,8 +130,8 @@ class Lowered:
         if len(starts) > 1:
             scans = [" AND ".join([clauses, *seeks, start]) for start in starts]
             union = " UNION ALL ".join(f"(SELECT * {scan} {ending})" for scan in scans)
-            return f"SELECT {columns}, {self._keys} FROM ({union}) AS scans {ending}"
-        return f"SELECT {columns}, {self._keys} {' AND '.join([clauses, *seeks, *starts])} {ending}"
+            return f"SELECT {self._columns} FROM ({union}) AS scans {ending}"
+        return f"SELECT {self._columns} {' AND '.join([clauses, *seeks, *starts])} {ending}"
 
     def _fix_time(self, call: Call) -> None:
         given = self.query.as_of(call.scope) if self.query.as_of else None

@@ -1,12 +1,11 @@
 """Runs queries, for clients and for bodies, and reads single rows and their history."""
 
-from collections.abc import Sequence
-from functools import lru_cache
-from itertools import pairwise
+from contextlib import suppress
+from functools import cache, lru_cache, partial
 from typing import Final, NamedTuple
 
 import msgspec
-from asyncpg import Record
+from asyncpg import ProgramLimitExceededError
 
 from memql.errors import Conflict, NotFound, TooLarge
 from memql.language.actors import Actor
@@ -15,13 +14,12 @@ from memql.language.constructs import Query
 from memql.language.ids import short_id
 from memql.language.program import Program
 from memql.language.validation import storable
-from memql.language.values import Integer, Payload, Row, Value, decode_json, format_instant
+from memql.language.values import Integer, Payload, Row, Value, decode_json
 from memql.store.authorization import admit_call
-from memql.store.reads.clauses import Call, Clause
+from memql.store.reads.clauses import Call
 from memql.store.reads.cursors import Cursors, Position
-from memql.store.reads.keys import Order
-from memql.store.reads.projections import VERSION, Projection, whole_row
-from memql.store.reads.queries import After, Lowered
+from memql.store.reads.projections import Projection, whole_row
+from memql.store.reads.queries import MAX_BYTES, SEPARATOR, After, Lowered
 from memql.store.reads.selections import Selection
 from memql.store.reads.tiers import admit_reader
 from memql.store.relations import relation
@@ -35,8 +33,8 @@ WIDE_PAGE: Final = 10_000
 """For a client, where the query has `sort` or `@unbounded` but no `paginate`."""
 MAX_BODY_ROWS: Final = 100_000
 HISTORY_PAGE: Final = 1000
+HISTORY_PAGE_BYTES: Final = 64 * 1024 * 1024
 
-_ROW_COLUMNS: Final = ", created_at, created_by, provenance, payload"
 _encode_sorted: Final = msgspec.json.Encoder(enc_hook=int, order="sorted").encode
 
 
@@ -46,11 +44,22 @@ class Page(NamedTuple):
     cursor: str | None = None
 
 
+class _Lowerings:
+    """What has been lowered under one program. It goes when that program does."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.query = lru_cache(maxsize=4096)(partial(Lowered, program))
+        self.selection = cache(partial(Selection, program))
+        self.whole_row = cache(whole_row)
+
+
 class Reads:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._pool = store.db.pool
         self._cursors: Cursors | None = None
+        self._lowerings: _Lowerings | None = None
 
     async def page(
         self, query: Query, args: Payload, actor: Actor, cursor: str | None = None
@@ -62,30 +71,22 @@ class Reads:
         subject = lowered.subject + _encode_sorted({k: v for k, v in args.items() if v is not None})
         after = await self._after(lowered, cursors.open(cursor, subject)) if cursor else None
         size = query.page_size or (WIDE_PAGE if query.sort or query.unbounded else DEFAULT_PAGE)
-        records = await self._fetch(lowered, args, actor, lowered.for_client, size + 1, after)
-        cursor = None
-        if len(records) > size:
-            records.pop()
-            cursor = cursors.seal(_position(lowered.order, records[-1]), subject)
-        return Page(_array(self._refined(lowered, args, actor, records)), cursor)
+        result, position = await self._page(lowered, args, actor, lowered.for_client, size, after)
+        return Page(result, cursors.seal(position, subject) if position else None)
 
     async def value(self, query: Query, args: Payload, actor: Actor) -> Value:
         lowered = self._admit(query, args, actor)
         if query.count:
             return {"count": Integer(await self._count(lowered, args, actor))}
         size = query.page_size or MAX_BODY_ROWS
-        whole = query.shape is None
-        records = await self._fetch(lowered, args, actor, lowered.for_body, size + 1, None, whole)
-        if len(records) > size and not query.page_size:
+        result, more = await self._page(lowered, args, actor, lowered.for_body, size, None)
+        if more and not query.page_size:
             raise TooLarge(
                 "result_too_large",
                 f"{query.name} matches more than {size:,} rows, the most that a body can hold; "
                 "narrow its filter, or give it `paginate`",
             )
-        records = self._refined(lowered, args, actor, records[:size])
-        if whole:
-            return [_row(lowered.concept, record) for record in records]
-        return decode_json(_array(records))
+        return _rows(result) if query.shape is None else decode_json(result)
 
     async def row(self, concept_id: str, row_id: str, actor: Actor) -> bytes:
         return await self._row(self._store.concept(concept_id), row_id, actor, versioned=False)
@@ -93,71 +94,82 @@ class Reads:
     async def history(
         self, concept_id: str, row_id: str, actor: Actor, cursor: str | None = None
     ) -> Page:
+        cursors = self._cursors or await self._load_cursors()
         concept = self._store.concept(concept_id)
         call, short = self._call_on(concept, row_id, actor)
-        cursors = self._cursors or await self._load_cursors()
         subject = f"{concept.id}:{short}".encode()
         call.bind(cursors.open(cursor, subject).version if cursor else 0, "bigint")
         sql = SQL["history"].format(
-            result=_whole_row(concept, versioned=True),
+            result=self._lowered.whole_row(concept, versioned=True),
             relation=relation(concept.id),
             concept=literal(concept.id),
-            tier=_tier(self._store.program, concept)(call),
+            tier=self._lowered.selection(concept).tier(call),
             limit=HISTORY_PAGE + 1,
+            bytes=HISTORY_PAGE_BYTES,
         )
         records = await self._pool.fetch(sql, *call.parameters)
         if not records and not cursor:  # a concept that is a view has only the present
             return Page(b"[%b]" % await self._row(concept, row_id, actor, versioned=True))
-        if len(records) <= HISTORY_PAGE:
-            return Page(_array(records))
-        records.pop()
-        return Page(_array(records), cursors.seal(Position(short, records[-1][1]), subject))
+        results = [result for result, _ in records[:HISTORY_PAGE] if result]
+        cursor = None
+        if len(results) < len(records):
+            cursor = cursors.seal(Position(short, records[len(results) - 1]["version"]), subject)
+        return Page(b"[%b]" % b",".join(results), cursor)
+
+    @property
+    def _lowered(self) -> _Lowerings:
+        program = self._store.program
+        if self._lowerings is None or self._lowerings.program is not program:
+            self._lowerings = _Lowerings(program)
+        return self._lowerings
 
     def _admit(self, query: Query, args: Payload, actor: Actor) -> Lowered:
         """An older program's query, pinned by a run, still meets the current concept's rules."""
         admit_call(query, actor)
         query.args.validate(args)
         admit_reader(self._store.concept(query.concept), actor)
-        return _lowered(self._store.program, query)
+        return self._lowered.query(query)
 
     async def _count(self, lowered: Lowered, args: Payload, actor: Actor) -> int:
         call = Call(args, actor, self._store.ambient)
         sql = lowered.count(call)
         return await self._pool.fetchval(sql, *call.parameters) if sql else 0
 
-    async def _fetch(
+    async def _page(
         self,
         lowered: Lowered,
         args: Payload,
         actor: Actor,
         projection: Projection,
-        limit: int,
+        size: int,
         after: After | None,
-        as_rows: bool = False,
-    ) -> list[Record]:
-        """Each record has the result, the version, the row's columns if need be, then the keys."""
-        more = _ROW_COLUMNS if as_rows or lowered.query.refine else ""
-
-        async def attempt(exact: bool) -> list[Record]:
-            call = Call(args, actor, self._store.ambient)
-            columns = f"{projection(call)}, version{more}"
-            sql = lowered.rows(call, columns, limit, after, exact=exact)
-            return await self._pool.fetch(sql, *call.parameters) if sql else []
-
-        if after is None or after.order is lowered.order:
-            records = await attempt(exact=False)
-            if not _has_cut_tie(lowered.order, records):
-                return records
-        return await attempt(exact=True)
-
-    def _refined(
-        self, lowered: Lowered, args: Payload, actor: Actor, records: list[Record]
-    ) -> list[Record]:
+    ) -> tuple[bytes, Position | None]:
         refine = lowered.query.refine
-        if refine is None:
-            return records
-        scope = Call(args, actor, self._store.ambient).scope
-        return [record for record in records if refine(scope, _row(lowered.concept, record))]
+        projections = (projection, lowered.stored) if refine else (projection,)
+        exact = after is not None and after.order is lowered.exact_order
+        while True:
+            call = Call(args, actor, self._store.ambient)
+            sql = lowered.page(call, projections, size, after, exact=exact)
+            if sql is None:
+                return b"[]", None
+            record = None
+            with suppress(ProgramLimitExceededError):  # PostgreSQL's own limit, of 1 GB
+                record = await self._pool.fetchrow(sql, *call.parameters)
+            if record is None:
+                raise TooLarge(
+                    "result_too_large",
+                    f"a page of {lowered.query.name} is over {MAX_BYTES >> 20} MiB; "
+                    "`paginate` it by fewer rows, or give it a shape",
+                )
+            found = lowered.found(record, size)
+            if exact or found.is_exact:
+                break
+            exact = True
+        results = found.results[0]
+        if refine and results:
+            pairs = zip(results.split(SEPARATOR), _rows(b"[%b]" % found.results[1]), strict=True)
+            results = b",".join([result for result, row in pairs if refine(call.scope, row)])
+        return b"[%b]" % results, found.next
 
     async def _after(self, lowered: Lowered, position: Position) -> After:
         if position.keys is not None:
@@ -176,9 +188,9 @@ class Reads:
     async def _row(self, concept: Concept, row_id: str, actor: Actor, *, versioned: bool) -> bytes:
         call, short = self._call_on(concept, row_id, actor)
         sql = SQL["row"].format(
-            result=_whole_row(concept, versioned=versioned),
+            result=self._lowered.whole_row(concept, versioned=versioned),
             relation=relation(concept.id),
-            tier=_tier(self._store.program, concept)(call),
+            tier=self._lowered.selection(concept).tier(call),
         )
         result: bytes | None = await self._pool.fetchval(sql, *call.parameters)
         if result is None:
@@ -198,40 +210,5 @@ class Reads:
         return self._cursors
 
 
-_lowered: Final = lru_cache(maxsize=4096)(Lowered)
-
-
-@lru_cache(maxsize=1024)
-def _tier(program: Program, concept: Concept) -> Clause:
-    return Selection(program, concept).tier
-
-
-@lru_cache(maxsize=1024)
-def _whole_row(concept: Concept, *, versioned: bool) -> str:
-    return whole_row(concept, VERSION if versioned else None)
-
-
-def _array(records: Sequence[Record]) -> bytes:
-    return b"[%b]" % b",".join([record[0] for record in records])
-
-
-def _row(concept: Concept, record: Record) -> Row:
-    _, version, created_at, created_by, provenance, payload = record[:6]
-    row_id, instant = f"{concept.id}:{record[-1]}", format_instant(created_at)
-    return Row(row_id, concept.id, concept.type, version, instant, created_by, provenance, payload)
-
-
-def _position(order: Order, record: Record) -> Position:
-    values = record[-len(order) :]
-    is_cut = any(key.is_cut(value) for key, value in zip(order, values, strict=True))
-    return Position(record[-1], record[1], None if is_cut else [str(value) for value in values])
-
-
-def _has_cut_tie(order: Order, records: Sequence[Record]) -> bool:
-    """Whether two neighbours were cut to the same key, and so may be in the wrong order."""
-    for column, key in enumerate(order, -len(order)):
-        if key.whole:
-            values = [record[column] for record in records]
-            if any(map(key.is_cut, {a for a, b in pairwise(values) if a == b})):
-                return True
-    return False
+def _rows(stored: bytes) -> list[Row]:
+    return [Row(*columns) for columns in decode_json(stored)]

@@ -2,13 +2,17 @@
 SELECT key FROM memql.cursor_key;
 
 -- name: row
-SELECT {result} FROM {relation} WHERE id = $1 AND NOT retired AND {tier};
+SELECT convert_to({result}, 'UTF8') FROM {relation} WHERE id = $1 AND NOT retired AND {tier};
 
 -- name: history
--- The tier judges the row as it is now, and each version as it was.
-SELECT {result}, version FROM memql.versions
+-- The tier judges the row as it is now, and each version as it was. Once the versions before
+-- it fill the page, a version has no result.
+SELECT CASE WHEN (sum(octet_length(payload::text)) OVER earlier > {bytes}) IS NOT TRUE
+    THEN convert_to({result}, 'UTF8') END, version
+FROM memql.versions
 WHERE concept = {concept} AND id = $1 AND version > (SELECT $2::bigint) AND {tier}
     AND EXISTS (SELECT FROM {relation} WHERE id = $1 AND {tier})
+WINDOW earlier AS (ORDER BY version ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
 ORDER BY version LIMIT (SELECT {limit});
 
 -- name: whole_keys

@@ -60,7 +60,9 @@ def index(concept: Concept, equal: Sequence[Key], order: Order) -> Index:
 
 
 class Seeks:
-    def __init__(self, concept: Concept, test: plans.Predicate | None, order: Order | None) -> None:
+    def __init__(
+        self, concept: Concept, test: plans.Predicate | None, order: Order | None, *, guarded: bool
+    ) -> None:
         """Without an order, the index is ordered to suit the filter's first range."""
         found = list(_find(concept, test, ())) if test else []
         self._ids = [s for s in found if s.key == ID and s.operator in ("==", "in")]
@@ -71,7 +73,8 @@ class Seeks:
         self._ranges = [seek for seek in found if seek.key.sql == order[0].sql]
 
         equal: dict[str, _Seek] = {}
-        for seek in sorted([*_owner(concept, found), *found], key=lambda seek: bool(seek.unless)):
+        owner = _owner(concept, found) if guarded else ()
+        for seek in sorted([*owner, *found], key=lambda seek: bool(seek.unless)):
             if seek.operator == "==" and all(seek.key.sql != key.sql for key in order):
                 equal.setdefault(seek.key.sql, seek)
         self._required = [seek for seek in equal.values() if not seek.unless][:MAX_REQUIRED]
@@ -150,9 +153,8 @@ def _seek(
 def _owner(concept: Concept, found: list[_Seek]) -> Iterator[_Seek]:
     """A tier that shows each caller only their own rows is one more equality."""
     authz = concept.authz
-    if authz.owner in (None, "id") or authz.rank_visible or authz.via:
+    if not authz.owner or authz.owner == "id" or authz.rank_visible or authz.via:
         return
-    assert authz.owner
     field = keys_of(concept, Path((authz.owner,)))[-1]
     if any(seek.key == field and seek.operator == "==" and not seek.unless for seek in found):
         return

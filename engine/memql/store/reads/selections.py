@@ -34,7 +34,7 @@ class Selection:
         self._program = program
         self._concept = concept
         self._guarded = guarded
-        self.seeks = Seeks(concept, test, order)
+        self.seeks = Seeks(concept, test, order, guarded=guarded)
         self.indexes: list[Index] = list(self.seeks.indexes)
         """What this selection needs, and those within it."""
         self.tier = tier(concept, self._lower_grant) if guarded else fixed(True)

@@ -1,13 +1,17 @@
 """Durable workflows on real engine processes that are killed, frozen and replaced."""
 
 import asyncio
+import contextlib
 import hashlib
 import json
+import os
 import signal
 from collections import Counter
+from functools import partial
 
 import pytest
 
+from memql.store.database import OUTAGES
 from tests.harness import eventually, install
 
 MARKS = """
@@ -142,6 +146,54 @@ async def test_a_kill_on_either_side_of_every_commit_leaves_each_write_done_once
         ("t.child", "succeeded"),
         ("t.fulfil", "succeeded"),
     ]
+
+
+async def test_database_crashes_under_load_fail_no_run_and_drop_no_event(engine, db):
+    await install(
+        db,
+        MARKS
+        + """
+    concept order { n int! }
+    mutation order place {
+      args { n int! }
+      insert { id: args.n, n: args.n }
+    }
+
+    @template
+    automation placeAll {
+      args { numbers []int! }
+      for n in args.numbers parallel(8) { mutation place(n: n) } on error continue
+    }
+
+    @trigger(on=order.created)
+    automation fulfil {
+      args { n int! }
+      for stage in ["a", "b", "c"] { mutation mark(id: stage + args.n) on error continue }
+    }""",
+    )
+    a, _ = await asyncio.gather(engine("a"), engine("b"))
+    numbers = list(range(1500))
+    placing = asyncio.create_task(a.client.automation("t.placeAll", numbers=numbers))
+
+    async def ask(query, *args):
+        with contextlib.suppress(*OUTAGES):
+            async with db.session() as connection:
+                return await connection.fetchval(query, *args)
+        return None
+
+    marks = "SELECT count(*) > $1 FROM memql.versions WHERE concept = 'v1:t:mark'"
+    for written in (100, 1000, 2000):
+        await eventually(partial(ask, marks, written), timeout=60)
+        async with db.session() as victim:  # PostgreSQL answers a backend's death with a restart
+            os.kill(victim.get_server_pid(), signal.SIGKILL)
+    await asyncio.gather(placing, return_exceptions=True)
+    succeeded = "SELECT count(*) = $1 FROM memql.runs WHERE status = 'succeeded'"
+    await eventually(partial(ask, succeeded, len(numbers) + 1), timeout=60)
+
+    await db.pool.expire_connections()
+    expected = sorted(f"{stage}{n}" for stage in "abc" for n in numbers)
+    assert sorted(mark for mark, _ in await versions(db)) == expected
+    assert await ask("SELECT count(*) > 0 FROM memql.runs WHERE term > 2"), "nothing was resumed"
 
 
 PLACED = """

@@ -70,6 +70,10 @@ def row_event(kind: str, row: Row, before: Stored | None = None) -> Payload:
     return event(f"node.{kind}", topic, payload, row.created_by, row.created_at)
 
 
+def is_about_row(event: Payload) -> bool:
+    return bool(event["kind"].startswith("node."))
+
+
 def addressed(program: Program, event: Payload, cause: Value = None) -> list[Payload]:
     """A copy for each subscriber, as `memql.append_events(jsonb)` takes them.
 

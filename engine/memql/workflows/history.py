@@ -10,6 +10,7 @@ from memql.errors import Conflict, Invalid, NotFound
 from memql.language.actors import Actor
 from memql.language.values import Payload, Value, format_instant
 from memql.store.database import Database
+from memql.store.events import is_about_row
 from memql.store.sql import statements
 from memql.workflows.journal import Journal
 from memql.workflows.runs import Failure, Run
@@ -116,7 +117,7 @@ def _summary(run: Run) -> Payload:
 
 
 def _row_of(event: Payload) -> Value:
-    return event["payload"]["id"] if event.get("kind", "").startswith("node.") else None
+    return event["payload"]["id"] if event and is_about_row(event) else None
 
 
 def _error(failure: Failure) -> Payload:

@@ -215,8 +215,10 @@ class Runner:
                 return None
             log.exception("run %s of %s met a fault in the engine", run.id, run.name)
             fault = MemqlError("internal_error", "the engine met a fault; its log has the cause")
-            with contextlib.suppress(Exception):  # otherwise the run resumes, and meets it again
+            try:
                 await self.journal.stop(run.id, "failed", fault)
+            except Exception:  # then it has not ended, and will resume
+                return None
             ending = Ending(run.id, "failed", error=Failure.of(fault))
         if ending:
             _report(run, ending)

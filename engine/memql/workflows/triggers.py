@@ -99,8 +99,10 @@ class Dispatcher:
         if automation.max_depth and returns >= automation.max_depth:
             message = f"{run.name} has run {returns} times in this chain, which is its maxDepth"
             raise Invalid("loop_depth_exceeded", message)
-        # Identical fires within a chain get the same id, which is how the second is known.
-        run.id = uuid.uuid5(cause.chain, text([run.name, event["topic"], event["payload"]]))
+        # Identical fires within a chain get the same id, which is how the second is known. Each
+        # version of a row is news: one that goes from A to B and back must be seen at A again.
+        if not events.is_about_row(event):
+            run.id = uuid.uuid5(cause.chain, text([run.name, event["topic"], event["payload"]]))
         if returns:
             run.loop = f"{cause.chain} {run.name}"
 
@@ -151,7 +153,7 @@ def _passes_filter(automation: Automation, run: Run, event: Payload, ambient: Am
 def _subject(event: Payload) -> Value:
     """The row that a write's event is about. Any other event's payload stands for itself."""
     payload = event["payload"]
-    if not event["kind"].startswith("node."):
+    if not events.is_about_row(event):
         return payload
     row_id, concept, kind, author = (payload[key] for key in ("id", "concept", "nodeType", "actor"))
     written = event["timestamp"]

@@ -136,6 +136,24 @@ async def test_publish_reaches_patterns_and_a_repeat_in_one_chain_is_skipped(rep
     assert (await app.show((await app.runs("listener"))[-1]))["payload"] == {"n": 1}
 
 
+async def test_a_row_that_goes_back_to_an_earlier_value_fires_again(replica):
+    app = await replica(
+        ORDER
+        + """
+    @template
+    automation flip { for total in [0, 1, 2, 1] { mutation place(id: "o", total: total) } }
+    @trigger(on=order.created)
+    @mode(queued)
+    automation copy {
+      args { total int! }
+      mutation mark(id: args.total)
+    }"""
+    )
+    await app.run("flip")
+    await app.settle()
+    assert await app.written() == ["0", "1", "2", "1"]
+
+
 async def test_a_loop_ends_at_its_condition_or_fails_at_its_depth(replica):
     app = await replica(
         ORDER

@@ -124,6 +124,22 @@ async def test_an_outage_fails_no_run_whatever_its_clauses_say(
     assert await app.written() == ["after"]
 
 
+async def test_a_step_that_the_journal_refuses_stops_that_run_alone(replica, db):
+    app = await replica("""
+    @template
+    @journalRequired
+    automation strict {
+      query markCount() retry(2) on error continue
+      mutation mark(id: "never") on error continue
+    }
+    @template
+    automation other { mutation mark(id: "other") }""")
+    await db.pool.execute("ALTER TABLE memql.steps ADD CHECK (kind <> 'query')")
+    assert await asyncio.gather(app.begin("strict"), app.begin("other")) == ["internal_error", None]
+    assert await app.outcomes("strict") == ["internal_error"]
+    assert await app.written() == ["other"]
+
+
 async def test_a_run_goes_on_when_its_caller_leaves(replica, world):
     app = await replica(PAUSES)
     call = app.begin("main")

@@ -241,15 +241,29 @@ async def test_a_scopes_names_fail_closed_from_outside_even_while_it_is_open():
     assert "x" not in basket.effects
 
 
-async def test_a_recipe_keeps_its_snapshot_and_its_fingerprint_tells_an_edit():
-    def version(item, comment=""):
-        child = f'@template automation child {{ builtin add(item: "{item}") }}'
-        text = f"{child}\n{comment}\n@template automation main {{ automation child() }}"
-        return Recipe(program(text), "t.main", ["basketAdd"])
+async def test_a_reload_cannot_replace_a_running_recipe_and_shows_in_the_fingerprint(replica):
+    def version(word):
+        return f"""
+        logic word {{ return "{word}" }}
+        @template
+        automation main {{
+          action touch(what: "first")
+          said := logic word()
+          action touch(what: said)
+        }}"""
 
-    old, edited, basket = version("old"), version("new"), Basket()
-    await old.run({}, ADA, Ambient(), {"basketAdd": basket._add})
-    assert basket.effects == ["old"]
-    assert (
-        edited.fingerprint != old.fingerprint == version("old", "concept x { y int }").fingerprint
-    )
+    app, touched = await replica(version("old")), []
+
+    def recipe():
+        return Recipe(app.store.program, "t.main", ["integration.test.touch"])
+
+    async def touch(args, actor):
+        touched.append(args["what"])
+        await app.apply(version("new"))
+
+    old = recipe()
+    await old.run({}, ADA, Ambient(), {"integration.test.touch": touch})
+    assert touched == ["first", "old"]
+    assert recipe().fingerprint != old.fingerprint
+    await app.apply(version("old") + "concept unrelated { n int }")
+    assert recipe().fingerprint == old.fingerprint

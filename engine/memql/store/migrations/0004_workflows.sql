@@ -144,6 +144,8 @@ CREATE FUNCTION memql.journal(
 ) RETURNS void
 LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET jit = off
 AS $$
+DECLARE
+    ending record;
 BEGIN
     IF opened <> '[]' THEN
         PERFORM memql.open_runs(opener, opened);
@@ -161,12 +163,15 @@ BEGIN
     IF events <> '[]' THEN
         PERFORM memql.append_events(events);
     END IF;
-    IF endings <> '[]' THEN
+    -- One by one, since a join planned while there were few runs would scan them all.
+    FOR ending IN
+        SELECT * FROM jsonb_to_recordset(endings)
+            AS e(run uuid, status text, result jsonb, error jsonb)
+    LOOP
         -- Arguments may be secret, and only a resume needs them.
         UPDATE memql.runs
-        SET status = e.status, result = e.result, error = e.error, args = NULL, term = term + 1,
-            finished_at = clock_timestamp()
-        FROM jsonb_to_recordset(endings) AS e(run uuid, status text, result jsonb, error jsonb)
-        WHERE id = e.run;
-    END IF;
+        SET status = ending.status, result = ending.result, error = ending.error, args = NULL,
+            term = term + 1, finished_at = clock_timestamp()
+        WHERE id = ending.run;
+    END LOOP;
 END $$;

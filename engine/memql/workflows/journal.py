@@ -6,7 +6,7 @@ from typing import Final
 from uuid import UUID
 
 import msgspec
-from asyncpg import DeadlockDetectedError, InternalClientError, PostgresError
+from asyncpg import DeadlockDetectedError, PostgresError
 
 from memql.errors import MemqlError
 from memql.language.values import Payload
@@ -32,14 +32,10 @@ class Interrupted(Exception):
     """The run cannot go on here and now. That is no failure: it resumes from its journal."""
 
 
-# asyncpg raises InternalClientError on a connection that the server is in the middle of closing.
-_PASSING: Final = (Interrupted, RunLost, DeadlockDetectedError, InternalClientError)
-
-
 def interrupts(error: BaseException) -> bool:
     if isinstance(error, MemqlError):
         return error.code in ("database_unavailable", "overloaded")
-    return isinstance(error, _PASSING) or is_outage(error)
+    return isinstance(error, Interrupted | RunLost | DeadlockDetectedError) or is_outage(error)
 
 
 @dataclass(slots=True)

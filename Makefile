@@ -4,10 +4,10 @@ GENERATED := crds charts/memql/definitions
 PROTO := memql/effects/workers/worker
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Iengine --python_out=$(1) --pyi_out=$(1) $(PROTO).proto
 
-.PHONY: help demo test bench lint generate verify constraints cluster cluster-down e2e
+.PHONY: help demo test bench bench-cluster lint generate verify constraints cluster cluster-down e2e
 
 help: ## List the targets
-	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "%-14s%s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "%-15s%s\n", $$1, $$2}'
 
 demo: .venv/.engine ## Run the shop example from end to end, on the embedded database
 	@$(BIN)/python examples/shop/demo.py
@@ -17,6 +17,9 @@ test: .venv/.dev ## Run the tests that need only the embedded database
 
 bench: .venv/.bench ## Measure against the peers, into build/bench.json
 	$(BIN)/python -m benchmarks
+
+bench-cluster: .venv/.dev ## Measure the operator on a local cluster, into build/bench-cluster.json
+	$(BIN)/python -m benchmarks.cluster
 
 lint: .venv/.dev ## Check style, types and layers
 	$(BIN)/ruff check

@@ -56,6 +56,10 @@ envSecrets: []
 # How long a webhook key is still accepted after it leaves its Connector's Secret.
 webhookKeyGraceSeconds: 60
 
+workers:
+  # Opens port 8081 of the API Service, which workers dial over gRPC.
+  enabled: false
+
 ingress:
   enabled: false
   className: ""

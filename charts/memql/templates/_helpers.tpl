@@ -46,6 +46,9 @@ resources: {{ toJson (last .).resources }}
 {{- if .Values.database.caSecretName }}
 {{- $env = dict "PGSSLMODE" "verify-full" "PGSSLROOTCERT" "/etc/memql/database/ca.crt" }}
 {{- end }}
+{{- if .Values.workers.enabled }}
+{{- $_ := set $env "MEMQL_EFFECT_WORKER_ADDRESS" "0.0.0.0:8081" }}
+{{- end }}
 {{- range $name, $value := .Values.env }}
 {{- $_ := set $env $name (include "memql.text" $value) }}
 {{- end }}

@@ -9,6 +9,9 @@ spec:
     memql.io/role: bff
   ports:
     - {name: http, port: 8080, targetPort: http}
+    {{- if .Values.workers.enabled }}
+    - {name: grpc, port: 8081, targetPort: 8081, appProtocol: kubernetes.io/h2c}
+    {{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

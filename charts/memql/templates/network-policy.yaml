@@ -35,6 +35,6 @@ spec:
       {{- include "memql.selector" . | nindent 6 }}
       app.kubernetes.io/component: engine
   ingress:
-    - ports: [{port: http}]
+    - ports: [{port: http}{{ if .Values.workers.enabled }}, {port: 8081}{{ end }}]
       from: {{ toJson .Values.networkPolicy.enginesFrom }}
 {{- end }}

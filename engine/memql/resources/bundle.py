@@ -61,6 +61,7 @@ class ConceptStatus(Status):
 
 
 def concept_statuses(program: Program, domains: Container[str | None]) -> list[ConceptStatus]:
+    theirs = (c for c in program.concepts.values() if c.domain in domains and c.origin != "core")
     return [
         ConceptStatus(
             id=concept.id,
@@ -68,8 +69,7 @@ def concept_statuses(program: Program, domains: Container[str | None]) -> list[C
             data_origin=concept.data_origin,
             data_mirrored_to=list(concept.mirrored_to),
         )
-        for _, concept in sorted(program.concepts.items())
-        if concept.origin != "core" and concept.domain in domains
+        for concept in sorted(theirs, key=lambda concept: concept.id)
     ]
 
 

@@ -22,6 +22,7 @@ Faults: TypeAlias = dict[str, list[Refusal]]
 """By domain."""
 
 KEPT_VERDICTS: Final = 4
+SYNTAX_CODES: Final = ("syntax_error", "concept_unparsed")
 
 
 @dataclass(frozen=True)
@@ -214,7 +215,9 @@ class _Search:
 
     def _faults(self, source: ProgramSource) -> Faults:
         faults = defaultdict(list)
-        for found in self.verdict(source).refusals:
+        # What did not parse comes first, since it is the likely cause of the rest.
+        refusals = self.verdict(source).refusals
+        for found in sorted(refusals, key=lambda found: found.code not in SYNTAX_CODES):
             faults[found.domain].append(found)
         return dict(faults)
 

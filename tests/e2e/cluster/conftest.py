@@ -6,26 +6,13 @@ from dataclasses import dataclass
 import aiohttp
 import pytest
 
-from tests.e2e.cluster.site import IMAGE, Cluster, CommandFailed, run
-from tests.harness import ROOT
+from tests.e2e.cluster.site import Cluster
 
 
 @pytest.fixture(scope="package")
 def cluster():
-    """Leaves a cluster that was already running, and takes down one that it started."""
-    cluster = Cluster()
-    try:
-        cluster.control("running")
-        ours = False
-    except CommandFailed:
-        ours = True
-    try:
-        cluster.control("up")
-        cluster.control("image", IMAGE, ROOT)
+    with Cluster().running() as cluster:
         yield cluster
-    finally:
-        if ours:
-            cluster.control("down")
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +21,7 @@ def shop(cluster, request):
     namespace = request.path.stem.replace("_", "-")
     placement = rf"roles.agent.nodeSelector.kubernetes\.io/hostname={cluster.nodes[1]}"
     with cluster.site(namespace, "memql") as site:
-        run(ROOT / "hack" / "deploy-example", namespace, "--set", placement, env=cluster.env)
+        site.deploy_example("--set", placement)
         yield site
 
 

@@ -96,6 +96,22 @@ class Cluster:
     def control(self, *arguments):
         return run(ROOT / "hack" / "cluster", *arguments)
 
+    @contextlib.contextmanager
+    def running(self):
+        """With this checkout's image. A cluster that was already running is left so."""
+        with contextlib.ExitStack() as stack:
+            try:
+                self.control("running")
+            except CommandFailed:
+                stack.callback(self.control, "down")
+                self.control("up")
+            self.control("image", IMAGE, ROOT)
+            yield self
+
+    def kill(self, pod):
+        container = pod["status"]["containerStatuses"][0]["containerID"].rpartition("/")[2]
+        self.control("kill", pod["spec"]["nodeName"], container)
+
     def kubectl(self, *arguments, input=None):
         return run("kubectl", *arguments, input=input, env=self.env)
 
@@ -116,7 +132,7 @@ class Cluster:
             yield site
         finally:
             site.save_logs(ROOT / "build" / "e2e" / namespace)
-            self.kubectl("delete", "namespace", namespace, "--wait=false")
+            self.kubectl("delete", "namespace", namespace, "--wait=false", "--ignore-not-found")
 
 
 @dataclass
@@ -134,8 +150,11 @@ class Site:
 
     def install(self, values=None, chart=CHART):
         """Or upgrade. It takes over the CRDs, which an earlier release has left in the cluster."""
-        options = ("--install", "--take-ownership", "--wait", "--values", "-")
+        options = ("--install", "--take-ownership", "--reset-values", "--wait", "--values", "-")
         self.helm("upgrade", self.release, chart, *options, input=json.dumps(values or {}))
+
+    def deploy_example(self, *helm_options):
+        run(ROOT / "hack" / "deploy-example", self.namespace, *helm_options, env=self.cluster.env)
 
     def apply(self, *bodies):
         items = {"apiVersion": "v1", "kind": "List", "items": bodies}

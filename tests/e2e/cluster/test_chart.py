@@ -70,12 +70,16 @@ class TestBundled:
         with pytest.raises(CommandFailed, match="configMaps"):
             site.apply(notes)
 
-        site.install()
+        site.install({"workers": {"enabled": True}})
         until(lambda: site.apply(notes) or True)
         site.settled("bundle/notes")
         assert site.secret("books-owner", "key") == key
         async with site.owner() as owner:
             await owner.put("v1:notes:note", "one", {"text": "kept"})
+
+    def test_workers_can_reach_the_api_service(self, site):
+        dial = "import socket; socket.create_connection(('books-api', 8081), 2); print('open')"
+        until(lambda: site.kubectl("exec", "deployment/books-operator", "--", "python", "-c", dial))
 
     def test_a_role_that_fits_no_node_shows_in_status(self, site):
         site.install({"roles": {"agent": {"nodeSelector": {"memql.io/test": "agents"}}}})
@@ -168,7 +172,8 @@ def test_rendering_gives_the_same_valid_objects_each_time(cluster):
 
     everything = (
         "ingress.enabled=true,ingress.host=books.example,ingress.tlsSecretName=tls",
-        "networkPolicy.enginesFrom[0].podSelector.matchLabels.app=gateway,crds.install=false",
+        "networkPolicy.enginesFrom[0].podSelector.matchLabels.app=gateway",
+        "crds.install=false,workers.enabled=true",
     )
     assert render(*everything) == render(*everything)
     kinds = {body["kind"] for body in yaml.safe_load_all(render(*everything)) if body}

@@ -127,8 +127,7 @@ def test_a_deleted_drain_hands_over(site, traffic):
 
 def test_a_killed_drain_is_succeeded(site, traffic):
     old = active_drain(site)
-    container = old["status"]["containerStatuses"][0]["containerID"].rpartition("/")[2]
-    site.cluster.control("kill", old["spec"]["nodeName"], container)
+    site.cluster.kill(old)
     until(lambda: site.get("pod", name(old))["status"]["containerStatuses"][0]["restartCount"])
     assert traffic.finish()[-1] == active_drain(site)["status"]["podIP"]
 

@@ -48,8 +48,8 @@ async def test_webhooks_land_in_the_mirror_unless_stale_or_forged(owner, warehou
     assert await warehouse.webhook("mug", "Old mug", "2001-01-01T00:00:00Z") == 202
 
     async def recorded_stale():
-        requests = await owner.query("platform.inboundRequests")
-        return any(request["payload"].get("stale") == 1 for request in requests)
+        requests = await owner.query("platform.inboundRequestsByStatus", status="processed")
+        return any(request["payload"].get("staleCount") == 1 for request in requests)
 
     await eventually(recorded_stale)
     assert [v.payload["title"] for v in await owner.history(PRODUCT, "mug")] == ["Blue mug"]
@@ -98,9 +98,8 @@ async def test_a_bundle_that_turns_bad_keeps_serving_its_last_good_version(shop,
     before = shop.get("bundle/shop")["status"]
     shop.patch("bundle/shop", spec={"files": {"concepts.memql": "concept price {\n  cents: \n"}})
     status = shop.settled("bundle/shop", "Refused")["status"]
-    assert {"file": "concepts.memql", "line": 2, "column": 8}.items() <= status["refusals"][
-        0
-    ].items()
+    first = status["refusals"][0]
+    assert (first["file"], first["line"], first["column"]) == ("concepts.memql", 2, 8)
     assert (status["digest"], status["concepts"]) == (before["digest"], before["concepts"])
     assert (await owner.mutation("shop.setPrice", productId="jug", cents=5)).payload["cents"] == 5
     assert "concepts.memql:2:8" in shop.kubectl("events", "--for", "bundle/shop", "--types=Warning")
@@ -127,7 +126,7 @@ def test_an_unknown_connector_is_refused_until_it_is_declared(shop):
 
 
 def test_an_unknown_field_is_turned_down_when_it_is_applied(shop):
-    with pytest.raises(CommandFailed, match=r"spec\.secretRefs"):
+    with pytest.raises(CommandFailed, match='unknown field "secretRefs"'):
         shop.apply(resource("Connector", "crm", spec={**HTTP, "secretRefs": {"name": "crm"}}))
 
 

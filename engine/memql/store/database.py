@@ -1,7 +1,8 @@
 """Connections to PostgreSQL, and what its failures mean to a caller."""
 
 import contextlib
-import functools
+import socket
+import sys
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any, Final, Self, TypeAlias
 
@@ -12,13 +13,13 @@ from memql.errors import Invalid, Unavailable
 from memql.language.values import Value, decode_json, encode_json
 
 if TYPE_CHECKING:
-    Connection: TypeAlias = (
-        asyncpg.Connection[asyncpg.Record] | asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
-    )
+    Session: TypeAlias = asyncpg.Connection[asyncpg.Record]
+    Connection: TypeAlias = Session | asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
 else:
-    Connection = asyncpg.Connection
+    Session = Connection = asyncpg.Connection
 
 CONNECT_SECONDS: Final = 5
+SILENCE_SECONDS: Final = 15
 IDLE_TRANSACTION_SECONDS: Final = 5
 """No longer than a lease lasts, so a frozen replica cannot keep its successor out."""
 
@@ -29,6 +30,7 @@ OUTAGES: Final = (
     exceptions.InsufficientResourcesError,
     exceptions.IdleInTransactionSessionTimeoutError,
     exceptions.ReadOnlySQLTransactionError,
+    exceptions.InternalClientError,  # from a connection that the server is in the middle of closing
 )
 """The database is away, full, failing over or turning us down. The statement is not at fault."""
 
@@ -54,7 +56,7 @@ class Database:
             yield connection
 
     @contextlib.asynccontextmanager
-    async def session(self) -> AsyncIterator["asyncpg.Connection[asyncpg.Record]"]:
+    async def session(self) -> AsyncIterator[Session]:
         """A connection outside the pool, for LISTEN and for long DDL."""
         connection = await _open(self.url)
         try:
@@ -78,14 +80,12 @@ async def begin(connection: Connection) -> AsyncIterator[None]:
 
 def is_outage(error: BaseException) -> bool:
     if isinstance(error, exceptions.InterfaceError):
-        return not isinstance(error, ValueError)  # a ValueError here is a bad argument or URL
+        return not isinstance(error, ValueError)  # a ValueError here is a bad argument
     return isinstance(error, OUTAGES)
 
 
 def explain(error: Exception) -> Exception:
     """The error to show for one that a statement raised."""
-    if isinstance(error, exceptions.ClientConfigurationError):
-        return Invalid("database_url_invalid", f"the database URL cannot be used: {error}")
     if is_outage(error):
         cause = str(error) or "it did not answer in time"
         return Unavailable(
@@ -95,13 +95,9 @@ def explain(error: Exception) -> Exception:
     return error
 
 
-async def _open(dsn: str | None = None, **options: Any) -> "asyncpg.Connection[asyncpg.Record]":
+async def _open(dsn: str | None = None, **options: Any) -> Session:
     """Behind a pooler, each transaction may get another session, so no statement stays prepared."""
-    connect = functools.partial(asyncpg.connect, dsn, timeout=CONNECT_SECONDS, **options)
-    try:
-        connection: asyncpg.Connection[asyncpg.Record] = await connect()
-    except asyncpg.PostgresError as refusal:  # a wrong password, say, or a database being restored
-        raise ConnectionError(refusal.args[0]) from None
+    connection = await _connect(dsn, **options)
     try:
         if not await is_pooled(connection):
             return connection
@@ -109,13 +105,39 @@ async def _open(dsn: str | None = None, **options: Any) -> "asyncpg.Connection[a
         connection.terminate()
         raise
     await connection.close()
-    return await connect(statement_cache_size=0)
+    return await _connect(dsn, **options, statement_cache_size=0)
+
+
+async def _connect(dsn: str | None, **options: Any) -> Session:
+    try:
+        connection: Session = await asyncpg.connect(dsn, timeout=CONNECT_SECONDS, **options)
+    except asyncpg.PostgresError as refusal:  # a wrong password, say, or a database being restored
+        raise ConnectionError(refusal.args[0]) from None
+    except ValueError:  # its text may quote a piece of the password
+        raise Invalid(
+            "database_url_invalid",
+            "the database URL must be like postgresql://user:password@host:5432/name, "
+            "with special characters percent-encoded",
+        ) from None
+    _notice_silence(connection)
+    return connection
 
 
 async def is_pooled(connection: Connection) -> bool:
     """A pooler greets its clients with a process id of its own making."""
     statement = f"SELECT WHERE pg_backend_pid() <> {connection.get_server_pid()}"
     return await connection.execute(statement, timeout=CONNECT_SECONDS) == "SELECT 1"
+
+
+def _notice_silence(connection: Session) -> None:
+    """When a server's machine vanishes, TCP by default waits for it a quarter of an hour."""
+    transport = connection._transport  # type: ignore[attr-defined]  # asyncpg has no option for it
+    tcp = transport.get_extra_info("socket")
+    if sys.platform == "linux" and tcp.family != socket.AF_UNIX:
+        tcp.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+        tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, SILENCE_SECONDS // 3)
+        tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, SILENCE_SECONDS // 3)
+        tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, SILENCE_SECONDS * 1000)
 
 
 async def _prepare(connection: Connection) -> None:

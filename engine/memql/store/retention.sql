@@ -5,7 +5,7 @@ SELECT now() - $1::interval;
 SELECT id FROM {rows} WHERE created_at < $1 AND id > $2 AND NOT retired ORDER BY id LIMIT $3;
 
 -- name: expire
--- Spares each row's newest version, and any whose payload the outbox still refers to.
+-- Spares each row's newest version, and any that the outbox may yet send.
 -- Gives the last version that it looked at.
 WITH old AS (
     SELECT id, version FROM memql.versions
@@ -18,6 +18,8 @@ WITH old AS (
         AND NOT EXISTS (
             SELECT FROM memql.outbox e
             WHERE (e.concept, e.row_id, e.version) = ($1, old.id, old.version))
+        AND (old.id, old.version) NOT IN (
+            SELECT row_id, version FROM memql.outbox_closed WHERE status = 'dead' AND concept = $1)
     RETURNING v.*
 ), archived AS (
     INSERT INTO memql.archived_versions SELECT * FROM expired WHERE $6

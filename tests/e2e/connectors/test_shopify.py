@@ -189,7 +189,7 @@ async def test_an_order_that_shopify_hides_for_its_age_is_kept(shopify, store):
     recent = Ref(ORDER, gid("Order", 2), {"name": "#2", "addedAt": NOW})
 
     assert await shopify.get([old, recent]) == [
-        Record(ORDER, old.id, old.known),
+        old,
         Gone(ORDER, recent.id, known=recent.known),
     ]
     with pytest.raises(Permanent, match="grant the app read_all_orders"):

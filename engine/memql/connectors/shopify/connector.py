@@ -71,7 +71,7 @@ class ShopifyConnector(Connector):
     def can_get(self, concept: str) -> bool:
         return concept in self._mirrors or concept in self._prices
 
-    async def get(self, refs: Sequence[Ref]) -> Sequence[Record | Gone]:
+    async def get(self, refs: Sequence[Ref]) -> Sequence[Record | Gone | Ref]:
         if mirror := self._mirrors.get(refs[0].concept):
             return [await mirror.get(ref) for ref in refs]
         return [await prices.get(self._admin, ref) for ref in refs]

@@ -56,10 +56,10 @@ class Mirror:
             raise ConnectorError(f"Shopify gave an empty page of {self._concept} before its end")
         return Page(records, str(last))
 
-    async def get(self, ref: Ref) -> Record | Gone:
+    async def get(self, ref: Ref) -> Record | Gone | Ref:
         news = ref.known.get(NEWS)
         if not news and await self._is_hidden(ref):
-            return Record(ref.concept, ref.id, ref.known)
+            return ref  # no answer is to be had, so what is stored stands
         if node := (await self._admin.run(f"get{self.kind.type}", id=ref.id))["record"]:
             return await self._record(node)
         if news == "changed" and await self._is_hidden(ref):

@@ -44,7 +44,7 @@ async def edit(site: Site) -> float:
 
 
 def handover(site: Site, stop: Callable[[dict[str, Any]], object]) -> float:
-    """From starting the command that stops a holder until a successor logs that it has the lease."""
+    """From starting the command that stops a holder until a successor logs the lease."""
     times = []
     for _ in range(3):  # a kubelet restarts a container ever later
         until(lambda: [is_ready(pod) for pod in site.pods("drain")] == [True, True])

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import logging
 import os
 import secrets
 import signal
@@ -14,12 +13,12 @@ from typing import Final
 import uvloop
 from aiohttp import web
 
-from memql.coordination.kubernetes import KubernetesLeases, in_cluster_client
 from memql.coordination.release import Release
 from memql.coordination.services import supervise
-from memql_operator import handlers
+from memql.runtime import logs
+from memql_operator import handlers, metrics
 from memql_operator.installation import Installation
-from memql_operator.kube import Kind, Kube
+from memql_operator.kube import Kind, Kube, in_cluster_client
 from memql_operator.leadership import leading
 from memql_operator.reconciler import Reconciler, create_secrets
 
@@ -35,13 +34,12 @@ async def operate(installation: Installation) -> None:
         async def lead() -> None:
             _cancel_on_signals(running)  # Kopf takes the signals over for the length of a term
             release = await _release(kube, installation)
-            leases = KubernetesLeases(client, release)
             reconciler = Reconciler(kube, installation, release)
-            async with leading(leases, identity), asyncio.TaskGroup() as tasks:
+            async with leading(release, identity), asyncio.TaskGroup() as tasks:
                 await reconciler.namespace.snapshot()  # Kopf would not notice CRDs that come later
                 reconciling = tasks.create_task(supervise("reconcile", reconciler.run))
-                await handlers.watch(installation, reconciler.namespace)
-                reconciling.cancel()
+                await handlers.watch(installation, reconciler.namespace, reconciling.cancel)
+                reconciling.cancel()  # a stop during Kopf's start skips its clean-up
 
         async def run() -> None:
             # Before the pod is ready, so that the owner's key is there when `helm --wait` ends.
@@ -82,6 +80,7 @@ async def _answering_probes() -> AsyncIterator[None]:
 
     app = web.Application()
     app.router.add_get("/healthz", healthy)
+    app.router.add_get("/metrics", metrics.scrape)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
@@ -92,8 +91,7 @@ async def _answering_probes() -> AsyncIterator[None]:
 
 
 def main() -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s %(message)s")
-    logging.getLogger("kopf").setLevel(logging.WARNING)  # it announces every event that it handles
+    logs.configure("info", logs.JsonFormatter())
     given = json.loads(os.environ["OPERATOR_INSTALLATION"])
     installation = Installation.model_validate({**given, "image": os.environ["OPERATOR_IMAGE"]})
     uvloop.run(operate(installation))

@@ -5,17 +5,19 @@ uninstall, or copy each spec into an annotation, which a large Bundle overflows.
 """
 
 from collections.abc import Callable, Coroutine
+from functools import partial
 from typing import Any
 
 import kopf
 
 from memql_operator.installation import Installation
-from memql_operator.kube import Kind
 from memql_operator.snapshot import WATCHED, Namespace, selectors
 
 
-async def watch(installation: Installation, namespace: Namespace) -> None:
-    """Returns when the process is told to stop."""
+async def watch(
+    installation: Installation, namespace: Namespace, stop_work: Callable[[], object]
+) -> None:
+    """Returns when the process is told to stop. Kopf would first wait for our tasks to end."""
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
     settings.scanning.disabled = True  # a namespaced Role may not watch namespaces or CRDs
     settings.posting.enabled = False
@@ -25,9 +27,10 @@ async def watch(installation: Installation, namespace: Namespace) -> None:
     settings.watching.server_timeout = 600
     settings.queueing.exit_timeout = 0
     kopf.on.login(registry=registry)(kopf.login_with_service_account)
+    kopf.on.cleanup(registry=registry)(_calling(stop_work))
     for kind in WATCHED:
         resource = (kind.api_version, kind.plural)
-        kopf.on.event(*resource, registry=registry)(_marker(namespace, kind))
+        kopf.on.event(*resource, registry=registry)(_calling(partial(namespace.changed, kind)))
         chosen = selectors(installation, kind)
         if labels := chosen.get("labelSelector"):
             settings.watching.label_selectors[resource] = labels
@@ -38,8 +41,8 @@ async def watch(installation: Installation, namespace: Namespace) -> None:
     )
 
 
-def _marker(namespace: Namespace, kind: Kind) -> Callable[..., Coroutine[Any, Any, None]]:
-    async def mark(**_: Any) -> None:
-        namespace.changed(kind)
+def _calling(action: Callable[[], object]) -> Callable[..., Coroutine[Any, Any, None]]:
+    async def handler(**_: Any) -> None:  # async, or Kopf would run it in a thread
+        action()
 
-    return mark
+    return handler

@@ -6,7 +6,8 @@ from typing import Any, Final, TypeAlias
 
 import aiohttp
 import msgspec
-from kubernetes.aio.client import ApiClient
+from kubernetes.aio.client import ApiClient, Configuration
+from kubernetes.aio.config import load_incluster_config
 
 from memql.errors import Unavailable
 from memql.resources.base import API_VERSION
@@ -33,6 +34,12 @@ class Kind(enum.Enum):
 
 class Outdated(Unavailable):
     """The object was changed, made or deleted since we looked."""
+
+
+def in_cluster_client() -> ApiClient:
+    configuration = Configuration()
+    load_incluster_config(configuration)  # type: ignore[no-untyped-call]
+    return ApiClient(configuration)
 
 
 class Kube:

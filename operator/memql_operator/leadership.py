@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from typing import Final
 
 from memql.coordination.kubernetes import KubernetesLeases, Seen
+from memql.coordination.release import Release
 from memql.errors import Unavailable
 
 SCOPE: Final = "operator"
@@ -19,11 +20,12 @@ log = logging.getLogger(__name__)
 
 
 @contextlib.asynccontextmanager
-async def leading(leases: KubernetesLeases, identity: str) -> AsyncIterator[None]:
+async def leading(release: Release, identity: str) -> AsyncIterator[None]:
     """Waits for the Lease. Losing it cancels the block, and raises `Unavailable`."""
-    await _win(leases, identity)
-    log.info("leading as %s", identity)
+    leases = KubernetesLeases(release)
     try:
+        await _win(leases, identity)
+        log.info("leading as %s", identity)
         async with asyncio.timeout(GIVE_UP_SECONDS) as term:
             renewing = asyncio.create_task(_renew(leases, identity, term))
             try:
@@ -34,6 +36,7 @@ async def leading(leases: KubernetesLeases, identity: str) -> AsyncIterator[None
         raise Unavailable("lease_lost", "could not renew the operator's Lease") from None
     finally:
         await leases.free(SCOPE, identity)
+        await leases.close()
 
 
 async def _win(leases: KubernetesLeases, identity: str) -> None:

@@ -35,7 +35,7 @@ class Ledger:
         self._on_heartbeat = on_heartbeat
         self._url = ""
         self._db: Database | None = None
-        self._listening: asyncio.Future[tuple[None, None]] | None = None
+        self._listening: asyncio.Task[None] | None = None
         self._judged: tuple[Proposal, Admission] | None = None
         self._health: dict[str, list[DomainStatus]] = {}
         self._health_due = 0.0
@@ -112,12 +112,13 @@ class Ledger:
         db = self._db = await Database.connect(self._url, size=2)
         async with asyncio.timeout(WRITE_SECONDS):
             await migrate(db)
-        hints = Hints(db)
-        self._listening = asyncio.gather(supervise("hints", hints.run), self._relay(hints))
+        self._listening = asyncio.create_task(self._listen(Hints(db)))
         return db
 
-    async def _relay(self, hints: Hints) -> None:
-        with hints.watch(replicas.TOPIC) as news:
-            while True:
-                await news.wait(replicas.LIVE_SECONDS)
-                self._on_heartbeat()
+    async def _listen(self, hints: Hints) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(supervise("hints", hints.run))
+            with hints.watch(replicas.TOPIC) as news:
+                while True:
+                    await news.wait(replicas.LIVE_SECONDS)
+                    self._on_heartbeat()

@@ -15,7 +15,7 @@ from memql.resources.connector import ConnectorSpec, ConnectorStatus
 from memql.resources.refusals import Refused
 from memql.runtime.admission import Admission
 from memql.sync import jobs
-from memql_operator import secrets
+from memql_operator import metrics, secrets
 from memql_operator.bundle_status import bundle_status
 from memql_operator.conditions import Finding, Reason
 from memql_operator.connector_status import connector_status
@@ -58,7 +58,8 @@ class Reconciler:
         self._pause = BUSY_SECONDS
 
     async def run(self) -> None:
-        relist_at = 0.0
+        await self._withdraw_stale_readiness()
+        relist_at = time.monotonic() + RELIST_SECONDS
         try:
             while True:
                 if time.monotonic() >= relist_at:
@@ -71,10 +72,19 @@ class Reconciler:
                 await self.namespace.changes.wait(self._pause)
                 await asyncio.sleep(SETTLE_SECONDS)
         finally:
+            metrics.forget()
             await self._ledger.close()
 
+    async def _withdraw_stale_readiness(self) -> None:
+        """Statuses outlive an uninstall, and the database may be slow to answer the first time."""
+        self.namespace.changed(*WATCHED)
+        snapshot, now = await self.namespace.snapshot(), _now()
+        if not snapshot.deployments:
+            starting = Finding(Reason.PROGRESSING, "the installation is starting")
+            await self._write(_held_up(snapshot, starting, now), now)
+
     async def _reconcile(self, snapshot: Snapshot) -> None:
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        now = _now()
         self._pause = BUSY_SECONDS
         await create_secrets(self._kube, self._installation, snapshot.secrets)
         try:
@@ -90,8 +100,12 @@ class Reconciler:
             secret = self._installation.database_secret
             message = f"{error.message} (the key uri of the Secret {secret})"
             reports = _held_up(snapshot, Finding(Reason.DATABASE_UNAVAILABLE, message), now)
+        await self._write(reports, now)
+
+    async def _write(self, reports: list[Report], now: str) -> None:
         if written := await write_statuses(self._kube, reports, now):
             self.namespace.changed(*written)
+        metrics.record(reports)
 
     def _database_url(self, snapshot: Snapshot) -> str:
         if url := (snapshot.secret(self._installation.database_secret) or {}).get("uri"):
@@ -174,6 +188,10 @@ class Reconciler:
                 await self._ledger.request(name_of(connector), job, value)
                 handled[job] = value
         return handled
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def _held_up(snapshot: Snapshot, cause: Finding, now: str) -> list[Report]:

@@ -1,23 +1,31 @@
-"""Kubernetes Lease objects. Every write is a compare-and-swap on what was read."""
+"""Kubernetes Lease objects. Every write is a compare-and-swap on what was read.
+
+It makes its three requests itself: the official client would add a fifth to every engine's memory.
+"""
 
 import asyncio
 import contextlib
+import functools
 import hashlib
 import logging
+import os
 import re
-from collections.abc import Iterator
+import ssl
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, Final
 
 import aiohttp
-from kubernetes.aio.client import ApiClient, ApiException, Configuration, CustomObjectsApi
-from kubernetes.aio.config import load_incluster_config
+from yarl import URL
 
 from memql.coordination.leases import Mirror
-from memql.coordination.release import Release
+from memql.coordination.release import Release, ReleaseSettings
 from memql.errors import Unavailable
+from memql.settings import read_settings
 
+ACCOUNT: Final = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 SCOPE_ANNOTATION: Final = "memql.io/lease"
 REQUEST_SECONDS: Final = 2
 MIRROR_SECONDS: Final = 45
@@ -25,12 +33,6 @@ CHECK_SECONDS: Final = 5
 """How soon a holder corrects a Lease that names another."""
 
 log = logging.getLogger(__name__)
-
-
-def in_cluster_client() -> ApiClient:
-    configuration = Configuration()
-    load_incluster_config(configuration)  # type: ignore[no-untyped-call]
-    return ApiClient(configuration)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,19 +51,28 @@ class Seen:
 class KubernetesLeases:
     """Reading and writing raise `Unavailable` while the API server is."""
 
-    def __init__(self, client: ApiClient, release: Release) -> None:
-        # The typed API would only turn this JSON into models and back.
-        self._api = CustomObjectsApi(client)
-        self._collection = ("coordination.k8s.io", "v1", release.namespace, "leases")
+    def __init__(self, release: Release) -> None:
         self._release = release
+        self._url = URL.build(
+            scheme="https",
+            host=os.environ["KUBERNETES_SERVICE_HOST"],
+            port=int(os.environ["KUBERNETES_SERVICE_PORT"]),
+            path=f"/apis/coordination.k8s.io/v1/namespaces/{release.namespace}/leases",
+        )
+        trust = ssl.create_default_context(cafile=ACCOUNT / "ca.crt")
+        self._http = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(ssl=trust),
+            timeout=aiohttp.ClientTimeout(total=REQUEST_SECONDS),
+        )
+
+    async def close(self) -> None:
+        await self._http.close()
 
     async def read(self, scope: str) -> Seen:
-        with _unless(404):
-            lease: Any = await self._api.get_namespaced_custom_object(
-                *self._collection, self._name(scope), _request_timeout=REQUEST_SECONDS
-            )
-            return Seen(scope, lease["metadata"]["resourceVersion"], lease.get("spec", {}))
-        return Seen(scope, None, {})
+        lease = await self._request("GET", self._url / self._name(scope))
+        if lease is None:
+            return Seen(scope, None, {})
+        return Seen(scope, lease["metadata"]["resourceVersion"], lease.get("spec", {}))
 
     async def write(self, seen: Seen, holder: str | None, seconds: int) -> bool:
         """Takes, renews or, with no holder, frees it. False if it changed since it was seen."""
@@ -78,24 +89,28 @@ class KubernetesLeases:
             "labels": self._release.labels,
             "ownerReferences": [self._release.owner],
         }
-        body = {"metadata": metadata, "spec": spec}
-        with _unless(404, 409):
-            if seen.version is None:
-                await self._api.create_namespaced_custom_object(
-                    *self._collection, body, _request_timeout=REQUEST_SECONDS
-                )
-            else:
-                await self._api.replace_namespaced_custom_object(
-                    *self._collection, name, body, _request_timeout=REQUEST_SECONDS
-                )
-            return True
-        return False
+        method, url = ("PUT", self._url / name) if seen.version else ("POST", self._url)
+        return await self._request(method, url, {"metadata": metadata, "spec": spec}) is not None
 
     async def free(self, scope: str, holder: str) -> None:
         """If it is still this holder's. Where the API server is away, it expires by itself."""
         with contextlib.suppress(Unavailable):
             if (seen := await self.read(scope)).holder == holder:
                 await self.write(seen, None, seconds=1)
+
+    async def _request(self, method: str, url: URL, body: object = None) -> Any:
+        """Gives None where the Lease is not there, or not as it was seen."""
+        token = (ACCOUNT / "token").read_text().strip()  # the kubelet replaces it every hour
+        headers = {"Authorization": f"Bearer {token}"}
+        try:
+            async with self._http.request(method, url, json=body, headers=headers) as response:
+                if response.status in (404, 409):
+                    return None
+                response.raise_for_status()
+                return await response.json()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            cause = str(error) or "no answer in time"
+            raise Unavailable("kubernetes_unavailable", f"cannot use Leases: {cause}") from None
 
     def _name(self, scope: str) -> str:
         """A scope may hold any character, so only its digest keeps two of them apart."""
@@ -112,8 +127,7 @@ class LeaseMirror(Mirror):
 
     def __init__(self, release: Release, name: str, holder: str) -> None:
         super().__init__(name, holder)
-        self._client = in_cluster_client()
-        self._leases = KubernetesLeases(self._client, release)
+        self._leases = KubernetesLeases(release)
         self._yielded_to: Seen | None = None
 
     async def win(self, last_holder: str | None) -> bool:
@@ -142,15 +156,10 @@ class LeaseMirror(Mirror):
         await self._leases.free(self.name, self.holder)
 
     async def close(self) -> None:
-        await self._client.close()  # type: ignore[no-untyped-call]
+        await self._leases.close()
 
 
-@contextlib.contextmanager
-def _unless(*expected: int) -> Iterator[None]:
-    """Leaves the block at an expected status, and calls every other failure an outage."""
-    try:
-        yield
-    except (ApiException, aiohttp.ClientError, TimeoutError) as error:
-        if getattr(error, "status", None) not in expected:
-            cause = getattr(error, "reason", None) or str(error) or "no answer in time"
-            raise Unavailable("kubernetes_unavailable", f"cannot use Leases: {cause}") from None
+def lease_mirror() -> Callable[[str, str], Mirror]:
+    """Outside a release's pods, leases are rows and no more."""
+    release = read_settings(ReleaseSettings).release
+    return functools.partial(LeaseMirror, release) if release else Mirror

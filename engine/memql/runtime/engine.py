@@ -9,8 +9,8 @@ from functools import partial
 from typing import Final
 
 from memql.connectors.registry import connector_type
+from memql.coordination.kubernetes import lease_mirror
 from memql.coordination.leases import Leases
-from memql.coordination.release import lease_mirror
 from memql.coordination.services import Service, follow_program, supervise
 from memql.effects.service import Effects
 from memql.language.constructs import NODE_ROLES

@@ -16,6 +16,7 @@ from tests.harness import ROOT
 
 CHART = ROOT / "charts" / "memql"
 IMAGE = "localhost/memql:dev"
+SCOPE = "memql.io/lease"
 PATIENCE = 120
 
 
@@ -185,12 +186,15 @@ class Site:
 
         return until(check)
 
+    def lease(self, scope):
+        leases = self.get("leases")["items"]
+        return next(
+            (x for x in leases if x["metadata"]["annotations"][SCOPE] == scope), {"spec": {}}
+        )
+
     def holder(self, scope):
         """The pod that the Lease of a scope names."""
-        for lease in self.get("leases")["items"]:
-            if lease["metadata"]["annotations"]["memql.io/lease"] == scope:
-                return lease["spec"].get("holderIdentity", "").partition("_")[0]
-        return None
+        return self.lease(scope)["spec"].get("holderIdentity", "").partition("_")[0]
 
     def assert_never_crashed(self):
         for pod in self.get("pods")["items"]:

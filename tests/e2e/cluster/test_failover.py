@@ -110,6 +110,10 @@ def name(pod):
     return pod["metadata"]["name"]
 
 
+def usurp(site, scope):
+    site.patch(f"lease/{name(site.lease(scope))}", spec={"holderIdentity": "another"})
+
+
 @contextlib.contextmanager
 def cordoned(site, node):
     site.kubectl("cordon", node)
@@ -158,8 +162,7 @@ def test_a_drain_that_is_cut_off_with_its_node_is_deposed(site, traffic):
 
 def test_a_lease_that_names_the_wrong_holder_is_corrected(site, traffic):
     holder = name(active_drain(site))
-    [lease] = (x for x in site.get("leases")["items"] if holder in json.dumps(x["spec"]))
-    site.patch(f"lease/{name(lease)}", spec={"holderIdentity": "nobody"})
+    usurp(site, DRAIN_LEASE)
     until(lambda: site.holder(DRAIN_LEASE) == holder)
     assert len(traffic.finish()) == 1
 
@@ -189,6 +192,17 @@ def test_an_upgrade_under_load_fails_no_request(site, traffic):
     until(lambda: not engines() & before)
     traffic.finish()
     assert site.pods("database")[0]["metadata"]["uid"] == database["metadata"]["uid"]
+
+
+def test_an_operator_that_loses_its_lease_stands_by_until_it_expires(site):
+    [leader] = map(name, site.pods("operator"))
+    until(lambda: site.holder("operator") == leader)
+    usurp(site, "operator")
+    until(lambda: "lease_lost" in site.kubectl("logs", leader))
+    site.apply(bundle("memos", "concept memo {\n  text string\n}"))
+    site.settled("bundle/memos")
+    assert site.holder("operator") != "another"
+    assert site.get("pod", leader)["status"]["containerStatuses"][0]["restartCount"] == 0
 
 
 def test_one_of_two_operators_leads_and_the_other_takes_over(site):

@@ -31,8 +31,7 @@ def test_an_idle_installation_writes_only_its_leases(shop):
         }
 
     def renewed():
-        leases = shop.get("leases")["items"]
-        return [x["spec"]["renewTime"] for x in leases if "-operator-" in x["metadata"]["name"]]
+        return shop.lease("operator")["spec"]["renewTime"]
 
     def is_quiet_for_three_renewals():
         before = versions()

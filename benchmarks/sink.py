@@ -1,4 +1,4 @@
-"""A target for `drain_http` that takes anything, as a bare ASGI application so as to cost little."""
+"""A target for `drain_http` that takes anything. Being bare ASGI, it costs little."""
 
 from collections.abc import Awaitable, Callable
 from typing import Any

@@ -162,8 +162,11 @@ class Connector:
     def can_get(self, concept: str) -> bool:
         return False
 
-    async def get(self, refs: Sequence[Ref]) -> Sequence[Record | Gone | Rejected | ConnectorError]:
-        """`Gone` is proof of absence. For a pushed concept, gives the fields that it can read."""
+    async def get(self, refs: Sequence[Ref]) -> Sequence[Change | ConnectorError]:
+        """`Gone` is proof of absence. The `Ref` itself means "cannot tell", and changes nothing.
+
+        For a pushed concept, a `Record` has the fields that can be read, None for a cleared one.
+        """
         raise NotServed("this connector cannot fetch a record")
 
     async def push(self, entries: Sequence[Entry]) -> Sequence[Pushed | ConnectorError]:

@@ -7,7 +7,7 @@ from memql.language.values import Payload, Value, equal
 from memql.store import outbox
 from memql.store.relations import relation
 from memql.store.sql import statements
-from memql.sync.contract import Gone, NotServed, Record, Ref, Rejected
+from memql.sync.contract import Change, Gone, NotServed, Ref, Rejected
 from memql.sync.progress import Progress
 from memql.sync.queue import Queue
 from memql.sync.term import outward
@@ -47,7 +47,9 @@ async def check_copies(job: Progress) -> None:
             job.cursor = ids[-1]
 
 
-def _has_drifted(job: Progress, ref: Ref, copy: Record | Gone | Rejected) -> bool:
+def _has_drifted(job: Progress, ref: Ref, copy: Change) -> bool:
+    if isinstance(copy, Ref):
+        return False
     if isinstance(copy, Rejected):
         job.counts["rejected"] += 1
         job.differs(ref.id, "rejected", error=job.line.redact(copy.message))

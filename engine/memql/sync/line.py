@@ -12,21 +12,18 @@ from memql.sync.contract import (
     ConnectorError,
     Delivery,
     Entry,
-    Gone,
     NotServed,
     Outage,
     Page,
     Pushed,
-    Record,
     Ref,
-    Rejected,
 )
 from memql.sync.settings import SyncSettings
 from memql.sync.texts import Redactor
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
-Fetched: TypeAlias = Record | Gone | Rejected | ConnectorError
+Fetched: TypeAlias = Change | ConnectorError
 
 LONGEST_PROBE_SECONDS: Final = 8
 LONGEST_RETRY_AFTER_SECONDS: Final = 3600

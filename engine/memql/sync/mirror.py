@@ -153,6 +153,8 @@ class Mirror:
             item.reject(self._redact(change.message), change.field)
         elif not is_row_id(change.id):
             item.reject(f"an id is 1 to {MAX_ID_BYTES} bytes of text", "id")
+        elif item.source.kind == "fetch":  # the origin cannot tell
+            item.outcome = "unchanged"
         elif not guarding[1]:
             item.reject(f"the record was only named, and {self._name} cannot fetch it")
         else:

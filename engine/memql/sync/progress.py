@@ -13,14 +13,12 @@ from memql.language.values import Payload
 from memql.store.sql import statements
 from memql.store.writer import Transaction
 from memql.sync.contract import (
+    Change,
     ConnectorError,
-    Gone,
     NotServed,
     Outage,
     Permanent,
-    Record,
     Ref,
-    Rejected,
 )
 from memql.sync.line import LONGEST_PROBE_SECONDS, Line
 from memql.sync.term import Term
@@ -101,9 +99,9 @@ class Progress:
                     delay = self.term.settings.backoff(tries)
                     await asyncio.sleep(min(delay, LONGEST_PROBE_SECONDS))
 
-    async def fetch(self, refs: Sequence[Ref]) -> list[Record | Gone | Rejected]:
+    async def fetch(self, refs: Sequence[Ref]) -> list[Change]:
         """An answer for each, or an error: a record that could not be read is not known absent."""
-        answers: dict[str, Record | Gone | Rejected] = {}
+        answers: dict[str, Change] = {}
 
         async def advance() -> None:
             asked = [ref for ref in refs if ref.id not in answers]

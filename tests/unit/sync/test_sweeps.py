@@ -6,7 +6,7 @@ import pytest
 
 from memql.errors import Conflict
 from memql.sync import jobs
-from memql.sync.contract import ConnectorError, NotServed, Outage, Page, Permanent, Rejected
+from memql.sync.contract import ConnectorError, NotServed, Outage, Page, Permanent, Ref, Rejected
 from tests.harness import eventually
 from tests.unit.sync.support import (
     ITEM,
@@ -197,6 +197,16 @@ async def test_an_absence_that_cannot_be_confirmed_deletes_nothing(site, acme):
 
     assert (await site.reconcile())["status"] == "failed"
     assert await site.item("a")
+
+
+async def test_a_row_that_the_origin_cannot_tell_about_is_left_as_it_is(site, acme):
+    del acme.items["a"]
+    acme.on_get = answering(Ref(ITEM, "a"))
+
+    assert (await site.reconcile())["drift"] == 0
+    await site.announce("touch", "a")
+
+    assert (await site.item("a"), acme.fetched) == (item("a"), ["a", "a"])
 
 
 async def test_a_suddenly_empty_listing_is_believed_only_when_forced(site, acme):

@@ -25,6 +25,7 @@ def command(
     Example: memql dev examples/shop
     """
     from memql.cli.dev_server import DevServer
+    from memql.runtime import logs
     from memql.runtime.process import run_until_stopped
     from memql.runtime.settings import Settings
     from memql.settings import read_settings
@@ -33,4 +34,5 @@ def command(
     server = DevServer(paths, settings, data, as_json)
     url = database_url or (settings.database_url and settings.database_url.get_secret_value())
     work = server.run(url or None, host, settings.port if port is None else port)
-    run_until_stopped(work, settings.log_level or "warning")
+    logs.configure(settings.log_level or "warning", logs.TextFormatter())
+    run_until_stopped(work)

@@ -21,6 +21,7 @@ def command(
     import asyncio
 
     from memql.api.server import listening
+    from memql.runtime import logs
     from memql.runtime.engine import DRAIN, ROLES, Engine
     from memql.runtime.process import run_until_stopped
     from memql.runtime.secrets import MountedSecrets
@@ -44,4 +45,5 @@ def command(
         async with engine.running(), listening(engine, host, settings.port):
             await asyncio.Future()
 
-    run_until_stopped(serve(), settings.log_level or "info")
+    logs.configure(settings.log_level or "info", logs.JsonFormatter())
+    run_until_stopped(serve())

@@ -1,9 +1,8 @@
-"""What a long-running command needs around its work: logs, the event loop and a clean stop."""
+"""What a long-running command needs around its work: the event loop and a clean stop."""
 
 import asyncio
 import contextlib
 import gc
-import logging
 import signal
 from collections.abc import Coroutine
 from typing import Any
@@ -11,10 +10,8 @@ from typing import Any
 import uvloop
 
 
-def run_until_stopped(work: Coroutine[Any, Any, None], log_level: str) -> None:
+def run_until_stopped(work: Coroutine[Any, Any, None]) -> None:
     """SIGINT, SIGTERM and SIGHUP cancel the work, once, so that its clean-up can finish."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    logging.getLogger("memql").setLevel(log_level.upper())
 
     async def main() -> None:
         task = asyncio.create_task(work)

@@ -75,6 +75,24 @@ networkPolicy:
   # If given, only these peers may reach the engines.
   enginesFrom: []
 
+# docs/metrics.md describes these. The first two need the Prometheus Operator's CRDs.
+monitoring:
+  podMonitor:
+    enabled: false
+    interval: 30s
+  alerts:
+    enabled: false
+    # The names of alerts to leave out.
+    without: []
+    # Where your copy of the runbooks is published.
+    runbookUrl: docs/runbooks.md
+  # For the PodMonitor and the rules, if your Prometheus selects them by label.
+  labels: {}
+  dashboard:
+    enabled: false
+    # What Grafana's sidecar looks for.
+    labels: {grafana_dashboard: "1"}
+
 podSecurityContext:
   runAsNonRoot: true
   runAsUser: 10001

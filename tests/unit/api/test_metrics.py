@@ -16,7 +16,7 @@ from tests.harness import ROOT, eventually
 from tests.unit.sync.conftest import acme, launch, site
 from tests.unit.sync.support import ITEM, PRICE, answering, at, raising
 
-__all__ = ["acme", "launch", "site"]
+__all__ = ["acme", "launch", "site"]  # the sync tests' fixtures
 
 EVERY_SECOND = '@trigger(schedule="* * * * * *", node="agent")\nautomation tick {\n  return 1\n}\n'
 

@@ -113,6 +113,10 @@ async def _connect(dsn: str | None, **options: Any) -> Session:
         connection: Session = await asyncpg.connect(dsn, timeout=CONNECT_SECONDS, **options)
     except asyncpg.PostgresError as refusal:  # a wrong password, say, or a database being restored
         raise ConnectionError(refusal.args[0]) from None
+    except OSError:  # which a failed certificate check is, as well as a ValueError
+        raise
+    except asyncpg.ClientConfigurationError as error:
+        raise Invalid("database_url_invalid", f"the database URL is wrong: {error}") from None
     except ValueError:  # its text may quote a piece of the password
         raise Invalid(
             "database_url_invalid",

@@ -77,7 +77,6 @@ spec:
                 properties:
                   name:
                     maxLength: 253
-                    minLength: 1
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
               paused:

@@ -65,7 +65,6 @@ spec:
                 type: array
                 items:
                   maxLength: 253
-                  minLength: 1
                   pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                   type: string
               domain:
@@ -73,6 +72,17 @@ spec:
                 minLength: 1
                 type: string
                 description: By default the Bundle's name, with `-` as `_`.
+              views:
+                description: Concepts whose live rows analysts can read in SQL, each as `<domain>.<concept>`.
+                type: array
+                items:
+                  type: string
+              exposeRestricted:
+                description: Those of `views` that may show every row to every analyst, despite their
+                  `@rowAuthz`.
+                type: array
+                items:
+                  type: string
           status:
             type: object
             properties:
@@ -159,6 +169,9 @@ spec:
                       description: The role that runs it, if it is placed.
                     lease:
                       type: string
+              readerRole:
+                type: string
+                description: The PostgreSQL role that can read its views.
               refusals:
                 description: Why this generation was not accepted.
                 type: array

@@ -13,10 +13,9 @@ VERSION: Final = "v1alpha1"
 API_VERSION: Final = f"{GROUP}/{VERSION}"
 LONGEST_NAME: Final = 63
 """A resource's name must fit in a label."""
+NAME_PATTERN: Final = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
 
-ObjectName = Annotated[
-    str, Field(pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$", min_length=1, max_length=253)
-]
+ObjectName = Annotated[str, Field(pattern=NAME_PATTERN, max_length=253)]
 SecretKey = Annotated[str, Field(pattern=r"^[-._a-zA-Z0-9]+$", max_length=253)]
 
 
@@ -71,6 +70,8 @@ def field_problems(error: ValidationError, *within: str) -> list[FieldProblem]:
                 path = (*path, item["ctx"]["key"])
             case "missing":
                 cause = "this field is required; add it"
+            case "string_pattern_mismatch" if item["ctx"]["pattern"] == NAME_PATTERN:
+                cause = "use lower-case letters and digits, with - or . between them"
             case "model_type":
                 cause = "expected a block of fields"
         problems.append(FieldProblem(path, cause))

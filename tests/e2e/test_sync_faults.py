@@ -16,7 +16,7 @@ from tests.harness import SHOP, eventually, install
 
 SEED = 20260102
 PRODUCT = "v1:shop:product"
-QUICK = {"MEMQL_SYNC_CLAIM_TTL_SECONDS": "4", "MEMQL_SYNC_BACKOFF_BASE_SECONDS": "0.05"}
+QUICK = {"MEMQL_SYNC_CLAIM_TTL_SECONDS": "3", "MEMQL_SYNC_BACKOFF_BASE_SECONDS": "0.05"}
 
 
 class Site:
@@ -196,7 +196,8 @@ async def test_a_drain_killed_again_and_again_delivers_every_change_in_order_und
         ]
 
 
-async def test_an_entry_that_kills_its_drain_dies_without_its_batch(site):
+@pytest.mark.parametrize("ceiling", [2, 4])
+async def test_an_entry_that_kills_its_drain_dies_without_its_batch(site, ceiling):
     killed, drain = asyncio.Queue(), None
 
     async def kill_on_poison(request, handler):
@@ -205,22 +206,23 @@ async def test_an_entry_that_kills_its_drain_dies_without_its_batch(site):
             killed.put_nowait(True)
             raise web.HTTPInternalServerError
         if request.path == "/prices":
-            await first_kill.wait()
+            await answering.wait()
         return await handler(request)
 
-    site.meddle, first_kill = kill_on_poison, asyncio.Event()
+    site.meddle, answering = kill_on_poison, asyncio.Event()
     api = await site.engine("bff")
     for row in [*"abc", "poison", *"def"]:
         await api.client.mutation("shop.setPrice", productId=row, cents=1)
 
-    for _ in range(2):
-        drain = await site.engine("drain", MEMQL_SYNC_OUTBOX_MAX_ATTEMPTS="2")
+    for kills in range(1, ceiling + 1):
+        drain = await site.engine("drain", MEMQL_SYNC_OUTBOX_MAX_ATTEMPTS=str(ceiling))
         await killed.get()
-        first_kill.set()
-    drain = await site.engine("drain", MEMQL_SYNC_OUTBOX_MAX_ATTEMPTS="2")
+        if kills == ceiling // 2:
+            answering.set()
+    drain = await site.engine("drain", MEMQL_SYNC_OUTBOX_MAX_ATTEMPTS=str(ceiling))
     await eventually(site.drained)
 
     (dead,) = (await api.cli("outbox", "list", "--json")).json
-    assert (dead["rowRef"], dead["status"], dead["attempts"]) == ("poison", "dead", 2)
+    assert (dead["rowRef"], dead["status"], dead["attempts"]) == ("poison", "dead", ceiling)
     assert {push["rowId"] for push in site.warehouse.prices.values()} == set("abcdef")
     assert killed.empty()

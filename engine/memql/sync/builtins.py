@@ -9,7 +9,7 @@ from memql.language.concepts import MEMQL, Concept
 from memql.language.ids import short_id
 from memql.language.values import Payload, Value
 from memql.store.store import Store
-from memql.sync import domains, health, jobs, moves, outbox, staging, timeline
+from memql.sync import domains, health, holds, jobs, moves, outbox, staging, timeline
 from memql.sync.contract import concepts_naming
 
 Executor: TypeAlias = Callable[[Payload, Actor], Awaitable[Value]]
@@ -35,6 +35,8 @@ class Builtins:
             "DispatchInbound": self._dispatch,
             "RequeueInbound": self._requeue,
             "MoveCheck": self._move_check,
+            "RestoreStatus": self._restore_status,
+            "ReleaseDelivery": self._release,
         }
         self.executors = {f"datasync{verb}": _for_owners(run) for verb, run in verbs.items()}
         self.executors["dataOrigins"] = self._origins
@@ -125,6 +127,16 @@ class Builtins:
         concept = self._store.concept(args["conceptId"])
         await self._health(concept.connectors)
         return await moves.check(self._db, concept, args.get("to") or MEMQL)
+
+    async def _restore_status(self, args: Payload, actor: Actor) -> Value:
+        return await holds.status(self._db)
+
+    async def _release(self, args: Payload, actor: Actor) -> Value:
+        concepts, discard = [c.id for c in self._concepts(args)], bool(args.get("discard"))
+        done = await holds.release(self._store, args["connector"], concepts, discard)
+        if done["released"]:
+            await self._audit("delivery_released", actor, args | done)
+        return done
 
     def _concepts(self, args: Payload) -> list[Concept]:
         """The one that `conceptId` names, or all of the connector's."""

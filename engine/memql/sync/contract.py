@@ -67,6 +67,8 @@ class Gone:
     version: Value = None
     known: Payload = field(default_factory=dict)
     """Whatever mapped fields came with the news."""
+    erase: bool = False
+    """From `apply`: the origin demands that the record be erased, history and all."""
 
 
 @dataclass(frozen=True, slots=True)

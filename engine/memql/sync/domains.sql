@@ -4,9 +4,12 @@ WHERE connector = $1 AND (concept, direction) NOT IN (SELECT * FROM jsonb_each_t
 RETURNING concept, direction;
 
 -- name: register
-INSERT INTO memql.sync_domains AS known (connector, concept, direction, suspended)
-SELECT $1, key, value, $3 FROM jsonb_each_text($2) ORDER BY key
-ON CONFLICT (connector, concept) DO UPDATE SET suspended = $3 WHERE known.suspended <> $3;
+-- It locks nothing where there is no news.
+WITH added AS (
+    INSERT INTO memql.sync_domains (connector, concept, direction, suspended)
+    SELECT $1, key, value, $3 FROM jsonb_each_text($2) ORDER BY key ON CONFLICT DO NOTHING
+)
+UPDATE memql.sync_domains SET suspended = $3 WHERE connector = $1 AND suspended <> $3;
 
 -- name: pause
 UPDATE memql.sync_domains SET paused = $3 WHERE (connector, concept) = ($1, $2);

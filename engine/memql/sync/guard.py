@@ -4,7 +4,8 @@ The origin's versions decide where both sides have one and they differ. Otherwis
 origin wins if it began after the mirror learned what it holds, and a webhook, which may be of any
 age, makes us ask the origin. Only where that cannot be done does its delivery time decide.
 
-A row's stamp keeps `at`, when that was learned, and for a tombstone the delete's own `version`.
+A row's stamp keeps `at`, when that was learned, and for a tombstone the delete's own `version`,
+or `erased`.
 """
 
 import re
@@ -70,6 +71,8 @@ def judge(
         change = _change(payload, version, {}, source.at)
         return Verdict(outcome, change, is_webhook and is_unset(version))
 
+    if is_erased(stored):
+        return _after_erasure(payload, version, learned_at(stored), source, can_ask)
     known_at = learned_at(stored)
     is_later = source.at >= known_at
     order = None if source.force else compare(version, _held_version(stored, version_field))
@@ -102,6 +105,27 @@ def learned_at(stored: Stored) -> int:
     """A row without a stamp was written while MemQL was its origin."""
     at: int = stored.stamp["at"] if stored.stamp else micros(stored.created_at)
     return at
+
+
+def erased_stamp(at: int) -> Payload:
+    return {"at": at, "erased": True}
+
+
+def is_erased(stored: Stored | None) -> bool:
+    return stored is not None and "erased" in (stored.stamp or ())
+
+
+def _after_erasure(
+    payload: Payload | None, version: Value, at: int, source: Source, can_ask: bool
+) -> Verdict:
+    """A webhook may be late and a listing cached, so a return needs proof that it is new."""
+    if payload is None:
+        return Verdict("unchanged")
+    kind, ordinal = _ordinal(version)
+    is_believed = source.at >= at and (source.kind == "fetch" or source.force)
+    if is_believed or (not can_ask and kind == "instant" and ordinal > at * 1000):
+        return Verdict("applied", Change(payload, False, {"at": max(source.at, at)}))
+    return Verdict("stale", doubtful=True)
 
 
 def _ordinal(version: Value) -> tuple[str | None, Value]:

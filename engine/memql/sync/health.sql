@@ -28,7 +28,10 @@ SELECT connector, concept AS concept_id, direction,
     coalesce(d.stale_count, 0) AS stale_count,
     coalesce(aside.count, 0) AS rejected_count,
     coalesce(
-        d.obstacle, backlog.error, dead.error, failed_job.error, doubt.error,
+        d.obstacle,
+        (SELECT 'delivery is held, since the database was restored; run memql restore status'
+            FROM memql.holds h WHERE (h.target, h.concept) = (own.connector, own.concept) AND NOT is_in),
+        backlog.error, dead.error, failed_job.error, doubt.error,
         'the record ' || coalesce(nullif(aside.row_id, ''), 'with no id') || ' was set aside: '
             || aside.message,
         failed_request.error

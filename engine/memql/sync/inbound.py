@@ -8,11 +8,11 @@ from typing import Final
 from memql.language.instants import nanoseconds
 from memql.language.values import Payload
 from memql.store.sql import statements
-from memql.sync import staging
+from memql.sync import erasures, staging
 from memql.sync.contract import ConnectorError, Delivery, NotServed, Permanent
 from memql.sync.guard import Source, micros
 from memql.sync.line import Line
-from memql.sync.mirror import Mirror, News, shown_id
+from memql.sync.mirror import Mirror, News, is_row_id, shown_id
 from memql.sync.term import Term
 
 SQL = statements(__file__)
@@ -29,6 +29,11 @@ class _Request:
     """It was applied before. Now it may only raise doubts."""
     news: Sequence[News] = ()
     error: ConnectorError | None = None
+
+    def naming(self) -> Payload:
+        changes = (item.change for item in self.news)
+        subjects = {f"{one.concept}:{one.id}" for one in changes if is_row_id(one.id)}
+        return {"request": self.delivery.id, "subjects": [*subjects]}
 
 
 class Inbound:
@@ -79,12 +84,13 @@ class Inbound:
                 waits = any(item.change.concept in paused for item in request.news)
                 (held if waits else repeats if request.is_repeat else fresh).append(request)
             if held:
-                await execute(SQL["hold"], [request.delivery.id for request in held])
+                await execute(SQL["hold"], [request.naming() for request in held])
             if fresh:
                 news = [item for request in fresh for item in request.news]
                 await self._mirror.take(transaction, news, "webhook")
                 await execute(SQL["stamp"], [self._stamp(request) for request in fresh])
                 await execute(SQL["heard"], name, self._heard(news))
+                await erasures.follow_webhooks(transaction, news)
             if repeats:
                 news = [item for request in repeats for item in request.news]
                 await self._mirror.judge(transaction, news, "webhook")
@@ -104,7 +110,7 @@ class Inbound:
                 delay = settings.backoff(request.attempts)
         elif bad := next((item.rejection for item in request.news if item.rejection), None):
             error = f"the record {shown_id(bad.id) or 'with no id'} was set aside: {bad.message}"
-        given = {"request": request.delivery.id, "a": request.attempts}
+        given = {**request.naming(), "claim": request.attempts}
         return {**given, "counts": counts, "error": error, "delay": delay}
 
     def _heard(self, news: Sequence[News]) -> list[Payload]:
@@ -112,7 +118,7 @@ class Inbound:
         heard: dict[str, Payload] = {}
         for item in news:
             if self._mirror.serves(concept := item.change.concept):
-                domain = heard.setdefault(concept, {"c": concept, "stale": 0})
+                domain = heard.setdefault(concept, {"mirror": concept, "stale": 0})
                 domain["stale"] += item.outcome == "stale"
                 if item.outcome in ("applied", "refetched"):
                     domain["changed"] = (nanoseconds(item.version) or item.source.at * 1000) / 1e9

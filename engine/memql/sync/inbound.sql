@@ -23,14 +23,16 @@ FROM claimed ORDER BY seq;
 
 -- name: paused
 -- The lock keeps a resume from slipping between this look and the holding of a request.
-SELECT concept, paused FROM memql.sync_domains WHERE connector = $1 ORDER BY concept FOR NO KEY UPDATE;
+SELECT concept, paused FROM memql.sync_domains WHERE connector = $1
+ORDER BY concept FOR NO KEY UPDATE;
 
 -- name: hold
 UPDATE memql.inbound SET
-    due_at = 'infinity',
+    due_at = 'infinity', subjects = given.subjects,
     attempts = attempts - (status = 'processing')::int,
     status = CASE status WHEN 'processing' THEN 'received' ELSE status END
-WHERE id = ANY ($1);
+FROM jsonb_to_recordset($1) AS given(request text, subjects text[])
+WHERE id = request;
 
 -- name: seen_again
 UPDATE memql.inbound SET due_at = NULL WHERE id = ANY ($1) AND status = 'processed';
@@ -39,9 +41,10 @@ UPDATE memql.inbound SET due_at = NULL WHERE id = ANY ($1) AND status = 'process
 UPDATE memql.inbound SET
     status = CASE WHEN error IS NULL THEN 'processed' ELSE 'failed' END,
     processed_at = clock_timestamp(), last_error = error, counts = given.counts,
-    due_at = now() + make_interval(secs => delay)
-FROM jsonb_to_recordset($1) AS given(request text, a int, counts jsonb, error text, delay float8)
-WHERE id = request AND status = 'processing' AND attempts = a;
+    due_at = now() + make_interval(secs => delay), subjects = given.subjects
+FROM jsonb_to_recordset($1)
+    AS given(request text, subjects text[], claim int, counts jsonb, error text, delay float8)
+WHERE id = request AND status = 'processing' AND attempts = claim;
 
 -- name: heard
 UPDATE memql.sync_domains SET
@@ -51,5 +54,5 @@ UPDATE memql.sync_domains SET
         CASE WHEN changed IS NOT NULL
             THEN greatest(0, extract(epoch FROM clock_timestamp()) - changed) END,
         lag_seconds)
-FROM jsonb_to_recordset($2) AS given(c text, stale int, changed float8)
-WHERE connector = $1 AND concept = c;
+FROM jsonb_to_recordset($2) AS given(mirror text, stale int, changed float8)
+WHERE connector = $1 AND concept = mirror;

@@ -43,7 +43,7 @@ class Line:
         self._settings = settings
         self._clock = asyncio.get_running_loop().time
         self._in_flight = 0
-        self._failed_probes = 0
+        self.failed_probes = 0
         self._probe_at = 0.0
 
     @property
@@ -131,15 +131,15 @@ class Line:
         if outages:
             self._back_off(max(outages, key=lambda outage: outage.retry_after or 0), is_probe)
         elif is_probe and not isinstance(answers[0], NotServed):
-            self.outage, self._failed_probes = None, 0
+            self.outage, self.failed_probes = None, 0
         return answers
 
     def _back_off(self, outage: Outage, is_probe: bool) -> None:
         wait = min(outage.retry_after or 0, LONGEST_RETRY_AFTER_SECONDS)
         # The other calls that were in flight when it began tell us nothing new.
         if is_probe or not self.outage:
-            self._failed_probes += 1
-            backoff = min(self._settings.backoff(self._failed_probes), LONGEST_PROBE_SECONDS)
+            self.failed_probes += 1
+            backoff = min(self._settings.backoff(self.failed_probes), LONGEST_PROBE_SECONDS)
             wait = max(wait, backoff)
         self.outage = outage
         self._probe_at = max(self._probe_at, self._clock() + wait)

@@ -1,7 +1,9 @@
 """The one way into a mirror, for webhooks, backfill and reconcile alike."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Final
+from dataclasses import dataclass
+from functools import partial
+from typing import Final, NamedTuple
 
 from memql.errors import Invalid, MemqlError
 from memql.language.actors import connector_actor
@@ -37,33 +39,31 @@ def is_row_id(text: object) -> bool:
     )
 
 
+class _Served(NamedTuple):
+    version_field: str | None
+    can_ask: bool
+
+
+@dataclass(slots=True)
 class News:
     """One change that a connector reported, and what became of it."""
 
-    __slots__ = (
-        *("_can_ask", "_dry_run", "_version_field", "change", "doubtful", "found", "outcome"),
-        *("payload", "rejection", "source", "version"),
-    )
+    change: Change
+    source: Source
+    dry_run: bool = False
+    outcome: Outcome = "rejected"
+    rejection: Rejected | None = None
+    doubtful: bool = False
+    found: writes.Stored | None = None
+    """What the mirror held."""
+    payload: Payload | None = None
+    """What it would hold."""
+    version: Value = None
 
-    def __init__(self, change: Change, source: Source, dry_run: bool = False) -> None:
-        self.change = change
-        self.source = source
-        self._dry_run = dry_run
-        self.outcome: Outcome = "rejected"
-        self.rejection: Rejected | None = None
-        self.doubtful = False
-        self.found: writes.Stored | None = None
-        """What the mirror held."""
-        self.payload: Payload | None = None
-        """What it would hold."""
-        self.version: Value = None
-
-    def guarded(self, version_field: str | None, can_ask: bool) -> "News":
-        self._version_field, self._can_ask = version_field, can_ask
-        return self
-
-    def decide(self, concept: Concept, stored: writes.Stored | None) -> writes.Change | None:
-        change, field = self.change, self._version_field
+    def decide(
+        self, domain: _Served, concept: Concept, stored: writes.Stored | None
+    ) -> writes.Change | None:
+        change, field = self.change, domain.version_field
         if isinstance(change, Record):
             payload = change.payload
             if None in payload.values():
@@ -75,10 +75,10 @@ class News:
             self.version = change.version
         self.found = stored
         self.outcome, decided, doubtful = guard.judge(
-            self.payload, self.version, stored, field, self.source, self._can_ask
+            self.payload, self.version, stored, field, self.source, domain.can_ask
         )
-        self.doubtful = doubtful and self._can_ask
-        if not self._dry_run:
+        self.doubtful = doubtful and domain.can_ask
+        if not self.dry_run:
             return decided
         if self.outcome == "applied" and self.payload is not None:
             concept.schema.validate(self.payload)
@@ -95,14 +95,14 @@ class Mirror:
         self._name = term.name
         self._actor = connector_actor(term.name)
         self._redact = line.redact
-        self._guards = {
-            concept.id: (domain.version_field, line.connector.can_get(concept.id))
+        self._served = {
+            concept.id: _Served(domain.version_field, line.connector.can_get(concept.id))
             for concept in term.concepts.values()
             if concept.data_origin == term.name and (domain := domains.get(concept.id))
         }
 
     def serves(self, concept: str) -> bool:
-        return concept in self._guards
+        return concept in self._served
 
     async def take(self, transaction: Transaction, news: Sequence[News], why: str) -> None:
         """Writes what the guard lets through, sets bad records aside, and queues the doubts."""
@@ -114,14 +114,7 @@ class Mirror:
         """Gives each its outcome, and writes those that are not a dry run."""
         provenance = {"kind": "connector", "name": self._name, "via": why}
         for batch in batches([item for item in news if self._is_write(item)], WRITE_BATCH):
-            outcomes = await transaction.write(
-                [
-                    writes.Write(
-                        i.change.concept, i.change.id or "", self._actor, i.decide, provenance
-                    )
-                    for i in batch
-                ]
-            )
+            outcomes = await transaction.write([self._write(item, provenance) for item in batch])
             for item, outcome in zip(batch, outcomes, strict=True):
                 if isinstance(outcome, MemqlError):
                     item.reject(self._redact(outcome.message), outcome.details.get("field"))
@@ -129,9 +122,9 @@ class Mirror:
     async def doubt(self, transaction: Transaction, news: Iterable[News]) -> None:
         doubts = {
             (change.concept, change.id): {
-                "c": change.concept,
-                "r": change.id,
-                "known": _known(change),
+                "concept": change.concept,
+                "row_id": change.id,
+                "known": {} if guard.is_erased(item.found) else _known(change),
             }
             for item in news
             if item.doubtful and not isinstance(change := item.change, Rejected)
@@ -140,14 +133,18 @@ class Mirror:
             await transaction.connection.execute(SQL["doubt"], self._name, list(doubts.values()))
             transaction.topics.add(refetch_topic(self._name))
 
+    def _write(self, item: News, provenance: Payload) -> writes.Write:
+        change = item.change
+        decide = partial(item.decide, self._served[change.concept])
+        return writes.Write(change.concept, change.id or "", self._actor, decide, provenance)
+
     def _is_write(self, item: News) -> bool:
         """Settles the news that is not."""
         change = item.change
-        guarding = self._guards.get(change.concept)
-        if guarding is None:
+        domain = self._served.get(change.concept)
+        if domain is None:
             item.reject(self._redact(f"{change.concept} is no mirror that {self._name} serves"))
         elif isinstance(change, Record | Gone):
-            item.guarded(*guarding)
             return True
         elif isinstance(change, Rejected):
             item.reject(self._redact(change.message), change.field)
@@ -155,7 +152,7 @@ class Mirror:
             item.reject(f"an id is 1 to {MAX_ID_BYTES} bytes of text", "id")
         elif item.source.kind == "fetch":  # the origin cannot tell
             item.outcome = "unchanged"
-        elif not guarding[1]:
+        elif not domain.can_ask:
             item.reject(f"the record was only named, and {self._name} cannot fetch it")
         else:
             item.outcome, item.doubtful = "refetched", True
@@ -168,8 +165,8 @@ class Mirror:
             await connection.execute(SQL["taken"], self._name, concepts, ids)
         aside = {
             (bad.concept, row_id := shown_id(bad.id)): {
-                "c": bad.concept,
-                "r": row_id,
+                "concept": bad.concept,
+                "row_id": row_id,
                 "field": bad.field,
                 "message": bad.message,
             }

@@ -1,6 +1,6 @@
 -- name: set_aside
 INSERT INTO memql.set_aside (connector, concept, row_id, field, message)
-SELECT $1, given.* FROM jsonb_to_recordset($2) AS given(c text, r text, field text, message text)
+SELECT $1, concept, row_id, field, message FROM jsonb_populate_recordset(NULL::memql.set_aside, $2)
 ON CONFLICT (connector, concept, row_id) DO UPDATE
 SET field = excluded.field, message = excluded.message, seen_at = excluded.seen_at;
 
@@ -13,6 +13,6 @@ WHERE connector = $1 AND (concept, row_id) IN (SELECT * FROM unnest($2::text[], 
 
 -- name: doubt
 INSERT INTO memql.refetches AS queued (connector, concept, row_id, known)
-SELECT $1, given.* FROM jsonb_to_recordset($2) AS given(c text, r text, known jsonb)
+SELECT $1, concept, row_id, known FROM jsonb_populate_recordset(NULL::memql.refetches, $2)
 ON CONFLICT (connector, concept, row_id) DO UPDATE
 SET doubts = queued.doubts + 1, known = excluded.known, due_at = least(queued.due_at, now());

@@ -93,7 +93,9 @@ class Progress:
             try:
                 return await call()
             except ConnectorError as error:
-                if tries >= _tries_allowed(error):
+                # An outage that was already long when the job began counts against it.
+                earlier = self.line.failed_probes if isinstance(error, Outage) else 0
+                if max(tries, earlier) >= _tries_allowed(error):
                     raise
                 if not isinstance(error, Outage):  # for which the line makes us wait
                     delay = self.term.settings.backoff(tries)

@@ -8,6 +8,8 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import Final
 
+from prometheus_client import Counter
+
 from memql.store import outbox
 from memql.store.database import is_outage
 from memql.store.fences import LeaseLost
@@ -24,6 +26,9 @@ SLACK_SECONDS: Final = 3
 """What a claim lasts beyond its call's deadline. The call must start in the first half of it."""
 GRACE_SECONDS: Final = 3
 """For the calls in flight when we are told to stop. It ends before an unrenewed lease does."""
+CLOSED: Final = Counter(
+    "memql_outbox_closed_total", "Entries that this drain has closed.", ["connector", "status"]
+)
 log = logging.getLogger(__name__)
 
 
@@ -56,6 +61,9 @@ class _Pusher:
         """About how many claims ended in the last `AHEAD_SECONDS`."""
         self._has_suspect = False
         self._stopping = False
+        self._closed = {
+            status: CLOSED.labels(term.name, status) for status in ("delivered", "dead")
+        }
 
     async def run(self) -> None:
         await self._queue.recover()
@@ -173,6 +181,7 @@ class _Pusher:
         if delivered:
             await self._queue.deliver(delivered)
             del self._delivered[: len(delivered)]
+            self._closed["delivered"].inc(len(delivered))
         if setbacks:
             await self._queue.set_back(setbacks)
             del self._setbacks[: len(setbacks)]
@@ -180,6 +189,7 @@ class _Pusher:
                 for delay in {min(delays), max(delays)}:
                     self._loop.call_later(delay, self._signal.set)
             if dead := [setback for setback in setbacks if setback.dies]:
+                self._closed["dead"].inc(len(dead))
                 log.warning("%s: %d more dead: %s", self._term.name, len(dead), dead[0].error)
 
     async def _hand_back(self) -> None:

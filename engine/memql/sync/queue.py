@@ -62,11 +62,9 @@ class Queue:
 
     async def claim(self, ordinary: int, suspects: int, seconds: float) -> tuple[list[Claim], int]:
         """Gives the claims, oldest first, and how many entries it looked at to find them."""
-        term, fence = self._term, self._term.fence
+        term, fence, digest = self._term, self._term.fence, self._term.loaded.digest
         rows = await self._db.pool.fetch(
-            SQL["claim"],
-            *(term.loaded.digest, fence.lease, fence.epoch, term.name),
-            *(ordinary, suspects, seconds),
+            SQL["claim"], digest, fence.lease, fence.epoch, term.name, ordinary, suspects, seconds
         )
         claims = [Claim(*row[1:]) for row in rows if not row[0]]
         if self._reshaped:
@@ -94,10 +92,10 @@ class Queue:
     async def set_back(self, setbacks: Sequence[Setback]) -> None:
         given = [
             {
-                "c": s.claim.concept,
-                "r": s.claim.row_id,
-                "v": s.claim.version,
-                "a": s.claim.attempts,
+                "concept": s.claim.concept,
+                "row_id": s.claim.row_id,
+                "version": s.claim.version,
+                "attempts": s.claim.attempts,
                 "refund": s.refund,
                 "sent": s.sent,
                 "parks": s.parks,
@@ -166,7 +164,10 @@ class Queue:
         fence = self._term.fence
         await connection.execute(
             SQL["close"],
-            *(fence.lease, fence.epoch, self._term.name, outcome),
+            fence.lease,
+            fence.epoch,
+            self._term.name,
+            outcome,
             [claim.concept for claim in claims],
             [claim.row_id for claim in claims],
             [claim.version for claim in claims],

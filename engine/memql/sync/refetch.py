@@ -49,13 +49,16 @@ class Refetcher:
         answered: list[Payload] = []
         unanswered: list[Payload] = []
         for doubt, answer in zip(doubts, await self._line.get(refs), strict=True):
+            if not self._line.connector.can_get(concept):  # an erasure asks without knowing that
+                answered.append({"id": doubt["row_id"], "asked": doubt["doubts"]})
+                continue
             if isinstance(answer, ConnectorError):
                 if later := self._try_later(doubt, answer):
                     unanswered.append(later)
                     continue
                 answer = Rejected(concept, doubt["row_id"], f"it could not be fetched: {answer}")
             news.append(News(answer, source))
-            answered.append({"r": doubt["row_id"], "d": doubt["doubts"]})
+            answered.append({"id": doubt["row_id"], "asked": doubt["doubts"]})
         async with term.transaction() as transaction:
             await self._mirror.take(transaction, news, "refetch")
             await transaction.connection.execute(SQL["answered"], term.name, concept, answered)
@@ -72,8 +75,8 @@ class Refetcher:
             ):
                 return None
         return {
-            "r": doubt["row_id"],
-            "a": attempts,
+            "id": doubt["row_id"],
+            "tries": attempts,
             "error": self._line.redact(error),
             "delay": delay,
         }

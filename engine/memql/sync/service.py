@@ -11,10 +11,11 @@ from typing import Final, TypeAlias
 from memql.coordination.leases import Leases
 from memql.errors import MemqlError, NotFound, Unavailable
 from memql.resources.connector import ConnectorSpec
+from memql.settings import read_settings
 from memql.store.fences import Fence
 from memql.store.programs import Loaded
 from memql.store.store import Store
-from memql.sync import staging
+from memql.sync import erasures, staging
 from memql.sync.builtins import Builtins
 from memql.sync.contract import ConnectorType, Webhook, concepts_naming
 from memql.sync.drain import Bound, Drain
@@ -42,11 +43,12 @@ class Sync:
         self._store = store
         self._leases = leases
         self._connector_type = connector_type
-        self._settings = settings or SyncSettings()
+        self._settings = settings or read_settings(SyncSettings)
         self._unbound: dict[str, str] = {}
         self._staging = Counter[str]()
         self._webhook = functools.lru_cache(maxsize=64)(self._find_webhook)
         self.builtins = Builtins(store).executors
+        self.builtins["erase"] = functools.partial(erasures.erase, store)
 
     async def receive(
         self, connector: str, headers: Mapping[str, str], body: bytes, keys: Sequence[str]

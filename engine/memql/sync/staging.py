@@ -58,11 +58,9 @@ async def stage(
         "headersJson": encode_json(kept).decode(),
         "dedupeKey": request_id,
     }
-    is_new = await store.db.pool.fetchval(
-        SQL["stage"],
-        *(request_id, connector, kept, body, is_text, content_type, UNROUTED_SECONDS),
-        events.addressed(store.program, _created(request_id, payload)),
-    )
+    columns = (request_id, connector, kept, body, is_text, content_type)
+    created = events.addressed(store.program, _created(request_id, payload))
+    is_new = await store.db.pool.fetchval(SQL["stage"], *columns, UNROUTED_SECONDS, created)
     store.hints.send(events.TOPIC if is_new else topic(connector))
     return request_id
 

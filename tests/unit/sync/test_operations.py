@@ -5,11 +5,9 @@ import contextlib
 import itertools
 
 import pytest
-from pydantic import ValidationError
 
-from memql.errors import Forbidden, MirrorWriteRefused, NotFound
+from memql.errors import Forbidden, Invalid, MirrorWriteRefused, NotFound
 from memql.sync.contract import ConnectorError
-from memql.sync.settings import SyncSettings
 from tests.harness import eventually
 from tests.unit.sync.support import (
     ITEM,
@@ -177,11 +175,10 @@ async def test_an_unknown_connector_or_concept_is_named(site):
         await site.pause(concept="item")
 
 
-@pytest.mark.parametrize("value", ["0", "-1", "many", "nan"])
-def test_a_bad_setting_is_refused(monkeypatch, value):
-    monkeypatch.setenv("MEMQL_SYNC_BACKOFF_BASE_SECONDS", value)
-    with pytest.raises(ValidationError, match="backoff_base_seconds"):
-        SyncSettings()
+@pytest.mark.parametrize("value", ["0", "many"])
+async def test_a_bad_setting_stops_start_up(launch, value):
+    with pytest.raises(Invalid, match="MEMQL_SYNC_BACKOFF_BASE_SECONDS"):
+        await launch(BACKOFF_BASE_SECONDS=value)
 
 
 async def test_delivery_needs_no_hint(launch, monkeypatch):
@@ -191,6 +188,33 @@ async def test_delivery_needs_no_hint(launch, monkeypatch):
     await site.price("a", 1)
 
     await site.entries("delivered", 1)
+
+
+async def test_losing_every_database_connection_loses_no_work(launch, acme):
+    site = await launch(CLAIM_TTL_SECONDS=1)
+    await site.pause()
+    for n in range(40):
+        await site.price(f"row {n % 4}", n)
+        await site.post({"id": str(n), "name": "Kettle", "at": at(1)})
+    cuts = iter([True] * 2)
+
+    async def cut(_):
+        if len(acme.tried) in (10, 25) and next(cuts, False):
+            async with site.db.session() as connection:
+                await connection.execute(
+                    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+                    "WHERE datname = current_database() AND pid <> pg_backend_pid()"
+                )
+
+    acme.on_push, acme.concurrency = cut, 1
+    await site.pause(False)
+    await eventually(lambda: len({entry.key for entry in acme.pushed}) == 40)
+
+    await site.entries("delivered", 40)
+    await site.settled()
+    assert len(await site.mirror()) == 40
+    assert all(acme.versions(f"row {n}") == sorted(acme.versions(f"row {n}")) for n in range(4))
+    assert next(cuts, None) is None
 
 
 async def test_of_two_drains_one_delivers_and_a_clean_handover_repeats_nothing(launch, acme):

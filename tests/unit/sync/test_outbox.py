@@ -5,6 +5,7 @@ import hashlib
 import itertools
 
 import pytest
+from prometheus_client import REGISTRY
 
 from memql.errors import Conflict, Invalid, NotFound
 from memql.language.actors import system_actor
@@ -134,6 +135,8 @@ async def test_an_entry_that_commits_after_a_later_one_is_not_skipped(launch, ac
 
 async def test_an_entry_dies_at_the_ceiling_having_kept_its_key(launch, acme):
     site = await launch(ORIGIN, OUTBOX_MAX_ATTEMPTS=3)
+    counter = "memql_outbox_closed_total", {"connector": "acme", "status": "dead"}
+    died_before = REGISTRY.get_sample_value(*counter) or 0
     acme.on_push = answering(BROKEN)
     await site.price("a", 1)
 
@@ -145,6 +148,7 @@ async def test_an_entry_dies_at_the_ceiling_having_kept_its_key(launch, acme):
     ]
     assert len(await site.client.query("platform.outboxDeadLetters", target="acme")) == 1
     await site.health(PRICE, dead_letter_count=1, outbox_depth=0, last_error="it answered 500")
+    assert REGISTRY.get_sample_value(*counter) == died_before + 1
 
 
 async def test_a_failure_schedules_the_next_attempt(launch, acme):

@@ -103,7 +103,7 @@ async def test_restart_forgets_a_cursor_that_the_origin_refuses(launch, acme):
 
 
 async def test_throttling_is_waited_out_at_the_same_cursor(site, acme):
-    refusals = iter(range(8))
+    refusals = iter(range(6))
     acme.listed.clear()
     throttled = Outage("throttled", retry_after=0.001)
     acme.on_list = raising(throttled, lambda cursor: cursor and next(refusals, None) is not None)
@@ -111,7 +111,7 @@ async def test_throttling_is_waited_out_at_the_same_cursor(site, acme):
     job = await site.reconcile()
 
     assert (job["status"], job["drift"]) == ("complete", 0)
-    assert cursors(acme) == [None, *["c"] * 9, DEEP]
+    assert cursors(acme) == [None, *["c"] * 7, DEEP]
 
 
 async def test_one_bad_record_is_set_aside_and_the_rest_of_its_page_goes_on(launch, acme):

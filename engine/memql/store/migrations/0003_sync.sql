@@ -21,7 +21,7 @@ CREATE TABLE memql.sync_domains (
     last_inbound_at  timestamptz,
     lag_seconds      float8,
     stale_count      bigint NOT NULL DEFAULT 0,
-    -- What keeps the drain from working on it.
+    -- What keeps the drain from working on it, and whether that drain has its connector.
     obstacle         text,
     bound            boolean NOT NULL DEFAULT true,
     -- For each kind of job, the key of the last request that came with one.
@@ -41,7 +41,7 @@ CREATE TABLE memql.outbox (
     attempts       int NOT NULL DEFAULT 0 CHECK (attempts >= 0),
     -- The target may already have it. Unlike an attempt, this is never refunded.
     tried          boolean NOT NULL DEFAULT false,
-    -- It was in flight when a drain died.
+    -- It may be what killed a drain.
     suspect        boolean NOT NULL DEFAULT false,
     parked         boolean NOT NULL DEFAULT false,
     target         text COLLATE "C",
@@ -71,8 +71,8 @@ CREATE TABLE memql.outbox_closed (
 );
 CREATE INDEX outbox_prunable ON memql.outbox_closed (closed_at)
     WHERE status IN ('delivered', 'superseded');
-CREATE INDEX outbox_kept ON memql.outbox_closed (target, concept, row_id)
-    WHERE status IN ('dead', 'discarded');
+CREATE INDEX outbox_undelivered ON memql.outbox_closed (target, concept, row_id)
+    WHERE status <> 'delivered';
 
 -- What a target calls a row, and the version that it had when it said so.
 CREATE TABLE memql.remote_ids (
@@ -111,7 +111,7 @@ DECLARE
 BEGIN
     PERFORM memql.fence(program, lease, lease_epoch), memql.lock_outbox(connector);
     until := clock_timestamp() + make_interval(secs => seconds);
-    paused_concepts := ARRAY(
+    paused_concepts := memql.held_concepts(connector) || ARRAY(
         SELECT concept FROM memql.sync_domains d
         WHERE d.connector = claim_entries.connector AND paused);
     due := ARRAY(
@@ -210,6 +210,8 @@ CREATE TABLE memql.inbound (
     headers       jsonb NOT NULL,
     body          bytea NOT NULL,
     counts        jsonb NOT NULL DEFAULT '{}',
+    -- The canonical ids of the rows that it named, by which an erasure finds it.
+    subjects      text[],
     last_error    text,
     CHECK (due_at IS NOT NULL OR status IN ('processed', 'failed'))
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);

@@ -18,6 +18,8 @@ PORT: Final = 8080
 UNROUTE_SECONDS: Final = 3
 """How long a stopping bff goes on serving, while Services learn that it is going."""
 STOP_SECONDS: Final = 45
+LOST_NODE_TAINTS: Final = ("node.kubernetes.io/unreachable", "node.kubernetes.io/not-ready")
+LOST_NODE_SECONDS: Final = 30
 
 
 def placed_roles(program: Program, domain: str | None = None) -> set[str]:
@@ -130,7 +132,7 @@ class Renderer:
             "securityContext": installation.pod_security_context,
             "imagePullSecrets": installation.pull_secrets,
             "nodeSelector": placement.node_selector,
-            "tolerations": placement.tolerations,
+            "tolerations": _leaving_lost_nodes(placement.tolerations),
             "affinity": placement.affinity,
             "topologySpreadConstraints": [spread],
             "containers": [self._container(role, wiring)],
@@ -162,6 +164,13 @@ class Renderer:
             "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}, *mounts],
             **(unroute if role == BFF else {}),
         }
+
+
+def _leaving_lost_nodes(tolerations: list[Object]) -> list[Object]:
+    """Engines are fenced, so there is no need to wait the usual five minutes to replace one."""
+    brief = {"operator": "Exists", "effect": "NoExecute", "tolerationSeconds": LOST_NODE_SECONDS}
+    given = {toleration.get("key") for toleration in tolerations}
+    return [*tolerations, *({"key": key, **brief} for key in LOST_NODE_TAINTS if key not in given)]
 
 
 def _probe(path: str, period: int, failures: int) -> Object:

@@ -2,6 +2,7 @@ apiVersion: v1
 kind: Service
 metadata:
   name: {{ .Release.Name }}-api
+  namespace: {{ $.Release.Namespace | quote }}
   labels: {{- include "memql.labels" . | nindent 4 }}
 spec:
   selector:
@@ -17,6 +18,7 @@ apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
   name: {{ .Release.Name }}-api
+  namespace: {{ $.Release.Namespace | quote }}
   labels: {{- include "memql.labels" . | nindent 4 }}
 spec:
   maxUnavailable: 1
@@ -32,6 +34,7 @@ apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
   name: {{ $.Release.Name }}-api
+  namespace: {{ $.Release.Namespace | quote }}
   labels: {{- include "memql.labels" $ | nindent 4 }}
   annotations: {{ toJson .annotations }}
 spec:

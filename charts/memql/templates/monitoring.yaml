@@ -6,6 +6,7 @@ apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 metadata:
   name: {{ .Release.Name }}
+  namespace: {{ $.Release.Namespace | quote }}
   labels: {{ merge (dict) $monitoring.labels $labels | toJson }}
 spec:
   selector:
@@ -40,6 +41,7 @@ apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:
   name: {{ .Release.Name }}
+  namespace: {{ $.Release.Namespace | quote }}
   labels: {{ merge (dict) $monitoring.labels $labels | toJson }}
 spec: {{- toYaml $file | nindent 2 }}
 {{- end }}
@@ -56,6 +58,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   name: {{ .Release.Name }}-dashboard
+  namespace: {{ $.Release.Namespace | quote }}
   labels: {{ merge (dict) $monitoring.dashboard.labels $labels | toJson }}
 data:
   memql-{{ .Release.Namespace }}.json: {{ toJson $dashboard | quote }}

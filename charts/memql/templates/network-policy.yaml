@@ -4,6 +4,7 @@ apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
   name: {{ include "memql.database" . }}
+  namespace: {{ $.Release.Namespace | quote }}
   labels: {{- include "memql.labels" . | nindent 4 }}
 spec:
   podSelector:
@@ -28,6 +29,7 @@ apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
   name: {{ .Release.Name }}-engines
+  namespace: {{ $.Release.Namespace | quote }}
   labels: {{- include "memql.labels" . | nindent 4 }}
 spec:
   podSelector:

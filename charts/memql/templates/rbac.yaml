@@ -4,12 +4,14 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: {{ $.Release.Name }}-{{ . }}
+  namespace: {{ $.Release.Namespace | quote }}
   labels: {{- include "memql.labels" $ | nindent 4 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: {{ $.Release.Name }}-{{ . }}
+  namespace: {{ $.Release.Namespace | quote }}
   labels: {{- include "memql.labels" $ | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $.Release.Name }}-{{ . }}}
 subjects:
@@ -20,6 +22,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: {{ .Release.Name }}-engine
+  namespace: {{ $.Release.Namespace | quote }}
   labels: {{- include "memql.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
@@ -28,6 +31,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: {{ .Release.Name }}-operator
+  namespace: {{ $.Release.Namespace | quote }}
   labels: {{- include "memql.labels" . | nindent 4 }}
 rules:
   - {apiGroups: [memql.io], resources: [bundles, connectors], verbs: [list, watch]}

@@ -1,3 +1,7 @@
+import json
+
+from memql.runtime.engine import ROLES
+from memql_operator.installation import Role
 from memql_operator.workloads import Renderer
 from tests.unit.operator.objects import secret, snapshot
 
@@ -37,3 +41,16 @@ def test_a_rotated_secret_replaces_its_drain_and_no_other_pod(installation, rele
     assert before.drain("crm", "crm") != after.drain("crm", "crm")
     assert before.drain("erp", "erp") == after.drain("erp", "erp")
     assert before.engine("bff") == after.engine("bff")
+
+
+def test_an_engine_leaves_a_lost_node_soon_unless_its_values_say_otherwise(installation, release):
+    patient = {"key": "node.kubernetes.io/not-ready", "tolerationSeconds": 900}
+    installation.roles["agent"] = Role(tolerations=[patient])
+    pod = renderer(installation, release).engine("agent")["spec"]["template"]["spec"]
+    waits = [(t["key"].rpartition("/")[2], t["tolerationSeconds"]) for t in pod["tolerations"]]
+    assert waits == [("not-ready", 900), ("unreachable", 30)]
+
+
+def test_the_charts_values_take_every_role(request):
+    schema = json.loads((request.config.rootpath / "charts/memql/values.schema.json").read_text())
+    assert set(schema["properties"]["roles"]["propertyNames"]["enum"]) >= ROLES

@@ -54,7 +54,8 @@ async def test_a_healthy_installation_shows_zeros_rather_than_nothing(site):
         "mirror_interval_seconds",
     }
     assert found["database_up",] == found["engine_ready",] == 1
-    assert {v for (name, *_), v in found.items() if re.match("outbox|inbound|sync", name)} == {0}
+    troubles = {name for name in metrics.GAUGES if re.match("outbox|inbound|sync", name)}
+    assert {value for (name, *_), value in found.items() if name in troubles} == {0}
 
 
 async def test_a_backlog_grows_in_view_after_its_drain_has_gone(site, start):
@@ -131,10 +132,10 @@ async def test_a_connector_without_its_secret_is_unbound(launch):
     await shows(site.app, "acme", connector_drain_up=1, connector_bound=0)
 
 
-async def test_series_end_with_what_they_describe(site):
+async def test_gauges_end_with_what_they_describe(site):
     await shows(site.app, ITEM, "acme", sync_paused=0)
     await site.app.apply("concept item { name string! }", connectors={})
-    assert not [key for key in await scrape(site.app) if "acme" in key]
+    assert not [key for key in await scrape(site.app) if key[0] in metrics.GAUGES and "acme" in key]
 
 
 async def test_a_schedule_is_overdue_until_its_role_has_a_replica(start):

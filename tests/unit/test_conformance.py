@@ -10,7 +10,6 @@ from typer.testing import CliRunner
 from memql.cli.main import app
 from memql.core import core_domains
 from memql.language.checker import check
-from memql.language.standalone import compile_filter
 
 CORPUS = Path(__file__).parents[3] / "shared" / "conformance"
 NOW = "2026-01-02T03:04:05Z"
@@ -42,7 +41,13 @@ def mounted(directory, case):
         or (file.is_file() and file.suffix not in (".memql", ".json"))
     }
     files["memql.toml"] = 'memql = "1.0"\nedition = "2026"\n'
-    if case["verdict"] not in ("evaluate", "lower") or "call" in case:
+    if case["verdict"] == "lower":
+        args = " ".join(
+            f"{name} any" for name in sorted(set(re.findall(r"args\.\??(\w+)", source)))
+        )
+        head = f"@actor @public query {case['concept']} lowered"
+        files["case.memql"] = f"{head} {{\nargs {{ {args} }}\nfilter {source}\n}}"
+    elif case["verdict"] != "evaluate" or "call" in case:
         is_automation = re.search("^automation ", source, re.MULTILINE)
         files[case.get("mount", "automations.memql" if is_automation else "case.memql")] = source
     return files, source
@@ -84,6 +89,3 @@ def test_we_agree_with_the_reference(directory, domain, case, tmp_path):
         return
 
     assert checked.refusals == []
-    if case["verdict"] == "lower":
-        own = (c for c in checked.program.concepts.values() if c.domain == domain)
-        compile_filter(checked, source, next(c.id for c in own if c.name == case["concept"]))

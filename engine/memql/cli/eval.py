@@ -11,7 +11,7 @@ import typer
 from memql.cli.output import Json, print_json
 from memql.errors import Invalid
 from memql.language.actors import Actor
-from memql.language.instants import parse_instant
+from memql.language.instants import format_nanoseconds, nanoseconds
 from memql.language.scope import Ambient, Scope
 from memql.language.values import Payload, Row, Value, as_plain, as_row, parse_json
 
@@ -41,35 +41,30 @@ def command(
     """
     from memql.language.standalone import compile_expression
 
-    if now is not None and parse_instant(now) is None:
-        raise Invalid(
-            "option_invalid", "--now takes an RFC 3339 time, such as 2026-01-02T03:04:05Z"
-        )
     scope = Scope(
         args=_object("--args", args),
         actor=None if actor is None else _actor(_object("--actor", actor)),
         ambient=Ambient(),
         names={"row": _row(_object("--row", row))},
-        now=now,
+        now=None if now is None else _in_utc(now),
     )
     given = sys.stdin.buffer.read() if expression == "-" else os.fsencode(expression)
     source = given.decode(errors="replace")
-    checked, namespace = _load(bundle or [])
+    checked = _load(bundle or [])
     if logic := re.fullmatch(r"\ufeff?\s*logic\s+([\w.:]+)\s*", source):
-        value = _run_logic(checked, namespace, logic[1], scope)
+        value = _run_logic(checked, logic[1], scope)
     else:
-        value = compile_expression(checked, source, namespace)(scope)
+        value = compile_expression(checked, source)(scope)
     print_json(as_plain(value), indent=0)
 
 
-def _load(paths: list[Path]) -> tuple["Checked", str]:
-    """The program, and the namespace in which a name is looked for first."""
+def _load(paths: list[Path]) -> "Checked":
     from memql.core import core_domains
     from memql.language.checker import check
     from memql.language.standalone import Refused
 
     if not paths:
-        return check({}, core=core_domains(), connectors=()), ""
+        return check({}, core=core_domains(), connectors=())
     from memql.connectors.registry import declared_by_build
     from memql.resources.manifests import load
 
@@ -78,21 +73,28 @@ def _load(paths: list[Path]) -> tuple["Checked", str]:
     checked = check(manifests.bundles, core=core_domains(), connectors=connectors)
     if checked.refusals:
         raise Refused(checked.refusals)
-    own = [name for name, origin in checked.world.names.namespaces.items() if origin == "bundle"]
-    return checked, own[0] if len(own) == 1 else ""
+    return checked
 
 
-def _run_logic(checked: "Checked", namespace: str, name: str, scope: Scope) -> Value:
+def _run_logic(checked: "Checked", name: str, scope: Scope) -> Value:
     import asyncio
 
     from memql.language.standalone import find_logic
     from memql.workflows.values import run_logic
 
-    program, qualified = find_logic(checked, name, namespace)
+    program, qualified = find_logic(checked, name)
     arguments = dict(scope.args)
     return asyncio.run(
         run_logic(program, qualified, arguments, scope.actor, scope.ambient, scope.now)
     )
+
+
+def _in_utc(now: str) -> str:
+    instant = nanoseconds(now)
+    if instant is None:
+        message = "--now takes an RFC 3339 time, such as 2026-01-02T03:04:05Z"
+        raise Invalid("option_invalid", message)
+    return format_nanoseconds(instant)
 
 
 def _object(option: str, text: str) -> Payload:

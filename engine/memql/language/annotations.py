@@ -103,7 +103,9 @@ class _Rule:
 
     def takes(self) -> str:
         keys = [f"`{key}=`" if kind else f"`{key}`" for key, kind in self.keys.items()]
-        ways = [_SPOKEN[form] for form in self.forms] + [f"the keys {', '.join(keys)}"] * bool(keys)
+        ways = [_SPOKEN[form] for form in self.forms]
+        if keys:
+            ways.append(f"the keys {', '.join(keys)}")
         return ", or ".join(ways)
 
 

@@ -5,7 +5,7 @@ import gc
 import sys
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Final, TypeVar
+from typing import TypeVar
 
 from memql.language.checks import (
     automations,
@@ -30,8 +30,6 @@ from memql.language.sources import Domains, Findings, ReportFull, mount
 
 C = TypeVar("C", bound=Construct)
 
-MAX_CHAIN_DEPTH: Final = 16
-
 # Source may nest 256 deep, twice over through its specs, and each level takes several frames.
 sys.setrecursionlimit(max(sys.getrecursionlimit(), 6000))
 
@@ -46,19 +44,13 @@ class Checked:
     """The names in reach, for compiling an expression on its own."""
 
 
-def check(
-    domains: Domains,
-    *,
-    core: Domains,
-    connectors: Collection[str],
-    max_chain_depth: int = MAX_CHAIN_DEPTH,
-) -> Checked:
+def check(domains: Domains, *, core: Domains, connectors: Collection[str]) -> Checked:
     """Whatever the source holds, the answer is a verdict and never an exception."""
     findings, world, program = Findings(), World(Names([])), None
     with _collection_paused(), contextlib.suppress(ReportFull):
         world = World(Names(mount(domains, core, findings)))
         concepts.check(world, connectors)
-        program = _program(world, max_chain_depth)
+        program = _program(world)
     refusals = findings.refusals.in_order()
     return Checked(None if refusals else program, refusals, findings.warnings.in_order(), world)
 
@@ -76,7 +68,7 @@ def _collection_paused() -> Iterator[None]:
         gc.enable()
 
 
-def _program(world: World, max_chain_depth: int) -> Program:
+def _program(world: World) -> Program:
     each = world.names.of_kind
     shaped = {declared: shapes.check(world, declared) for declared in each("shape")}
     predicates.check(world, shaped)
@@ -84,7 +76,7 @@ def _program(world: World, max_chain_depth: int) -> Program:
     writes = {declared: mutations.check(world, declared) for declared in each("mutation")}
     workflows = {
         **{d: automations.check_logic(world, d) for d in each("logic")},
-        **{d: automations.check_automation(world, d, max_chain_depth) for d in each("automation")},
+        **{d: automations.check_automation(world, d) for d in each("automation")},
     }
     constructs: dict[Declared, Construct] = {
         **builtins,

@@ -72,7 +72,14 @@ def add_duration(start: int, duration: Value) -> str | None:
         end = _add_months(_EPOCH + whole * _SECOND, sign * (years * 12 + months)) + carry * _SECOND
     except (ValueError, OverflowError):
         return None
-    return format_instant(end)[:-1] + f".{fraction:09}".rstrip("0").removesuffix(".") + "Z"
+    return format_nanoseconds((end - _EPOCH) // _SECOND * _NANOS + fraction)
+
+
+def format_nanoseconds(instant: int) -> str:
+    """As `format_instant`, with up to nine digits of fraction."""
+    whole, fraction = divmod(instant, _NANOS)
+    seconds = format_instant(_EPOCH + whole * _SECOND).removesuffix("Z")
+    return seconds + f".{fraction:09}".rstrip("0").removesuffix(".") + "Z"
 
 
 def _add_months(instant: datetime, months: int) -> datetime:

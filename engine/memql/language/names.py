@@ -67,7 +67,7 @@ class Names:
         self._by_name: dict[tuple[str, str], dict[str, Declared]] = defaultdict(dict)
         """By kind and name, and then by namespace."""
         self._imports: dict[Unit, dict[tuple[str, str], Declared]] = defaultdict(dict)
-        self._excused = {name for unit in units for _, name in unit.file.unparsed}
+        self._excused = {name for unit in units for name in unit.file.unparsed}
         """Names whose absence has been reported already."""
         self.namespaces = {unit.namespace: unit.origin for unit in units}
         for unit in units:
@@ -92,10 +92,11 @@ class Names:
         return next((imports[kind, name] for kind in kinds if (kind, name) in imports), None)
 
     def find_anywhere(self, unit: Unit, name: str, *kinds: str) -> Declared | None:
-        """As `find`, and failing that, the only one of that name in any namespace."""
+        """As `find`, and failing that, the only one of that name in any bundle, or in the core."""
         if found := self.find(unit, name, *kinds):
             return found
         others = [declared for kind in kinds for declared in self.everywhere(kind, name)]
+        others = [declared for declared in others if declared.unit.origin != "core"] or others
         return others[0] if len(others) == 1 else None
 
     def why_missing(self, unit: Unit, name: str, *kinds: str) -> str | None:

@@ -1,19 +1,14 @@
 """An expression outside any declaration, compiled with a checked program's names in reach."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-
 from memql.errors import Invalid, NotFound
-from memql.language import plans
 from memql.language.checker import Checked
-from memql.language.concepts import Field
 from memql.language.diagnostics import Refusal, render, suggest
-from memql.language.expressions.compiler import Compiler, compile_plain, compile_test, is_row_lambda
-from memql.language.expressions.lowering import lower
-from memql.language.expressions.site import Site, row_of
+from memql.language.expressions.compiler import Compiler, compile_plain, is_row_lambda
+from memql.language.expressions.inference import infer
+from memql.language.expressions.site import Site, World, row_of
 from memql.language.names import Declared
 from memql.language.program import Program
-from memql.language.scope import Evaluator, RowTest, Scope
+from memql.language.scope import Evaluator, Scope
 from memql.language.sources import Findings, Report, Unit
 from memql.language.syntax import nodes
 from memql.language.syntax.parser import File, clean, parse_expression
@@ -31,33 +26,25 @@ class Refused(Invalid):
         return self.message
 
 
-@dataclass(frozen=True, slots=True)
-class Filter:
-    """One `row => ...` in both of its forms, which must select the same rows."""
-
-    plan: plans.Predicate
-    test: RowTest
-
-
-def compile_expression(checked: Checked, source: str, namespace: str = "") -> Evaluator:
+def compile_expression(checked: Checked, source: str) -> Evaluator:
     """A lambda is applied to the scope's `row`, or as `actor => ...` to its actor."""
-    site, expr = _parsed(checked, source, namespace)
+    site, expr = _parsed(checked, source)
     if isinstance(expr, nodes.Lambda) and list(expr.parameters) == ["actor"]:
         evaluate = compile_plain(site, expr.body)
     elif isinstance(expr, nodes.Lambda) and is_row_lambda(site, expr):
         evaluate = _applied_to_row(site, expr)
     else:
         evaluate = compile_plain(site, expr)
-    _raise_if_refused(site)
+    if refusals := site.owner.unit.findings.refusals.in_order():
+        raise Refused(refusals)
     return evaluate
 
 
 def _applied_to_row(site: Site, function: nodes.Lambda) -> Evaluator:
-    """A field on its own is a condition, as in a filter. What is computed is shown as it is."""
     parameter, body = row_of(None), function.body
     compiler = Compiler(site, {function.parameters[0]: parameter})
-    is_read = isinstance(body, nodes.Member)
-    evaluate = compiler.whole(body, compiler.condition(body) if is_read else compiler.value(body))
+    is_filter = _reads_as_filter(site.world, function)
+    evaluate = compiler.whole(body, compiler.condition(body) if is_filter else compiler.value(body))
 
     def apply(scope: Scope) -> Value:
         scope.parameters[parameter] = scope.names.get("row")
@@ -66,30 +53,26 @@ def _applied_to_row(site: Site, function: nodes.Lambda) -> Evaluator:
     return apply
 
 
-def compile_filter(
-    checked: Checked, source: str, concept: str, args: Mapping[str, Field] | None = None
-) -> Filter:
-    """As a query over the concept with that id would have it. Raises `Refused`."""
-    row = row_of(checked.world.by_id[concept])
-    site, expr = _parsed(checked, source, checked.world.by_id[concept].namespace)
-    site.args = args or {}
-    if not isinstance(expr, nodes.Lambda):
-        site.refuse(expr.at, "retired_filter_without_lambda", "a filter is `row => ...`")
-    elif is_row_lambda(site, expr):
-        plan = lower(site, expr, row)
-        _raise_if_refused(site)
-        site.refuse = lambda *_: None
-        return Filter(plan, compile_test(site, expr, row))
-    raise Refused(site.owner.unit.findings.refusals.in_order())
+def _reads_as_filter(world: World, function: nodes.Lambda) -> bool:
+    """Whether the lambda hands on a field that a bundle could filter by, and so is a condition."""
+    rows = [row_of(concept) for concept in world.by_id.values() if concept.origin != "core"]
+
+    def may_be_bool(expr: nodes.Expr) -> bool:
+        if isinstance(expr, nodes.Ternary):
+            return may_be_bool(expr.then) and may_be_bool(expr.otherwise)
+        types = [infer(expr, {function.parameters[0]: row}, {}) for row in rows]
+        return bool(rows) and all(known is None or known.name == "bool" for known in types)
+
+    return isinstance(function.body, nodes.Member | nodes.Ternary) and may_be_bool(function.body)
 
 
-def find_logic(checked: Checked, name: str, namespace: str = "") -> tuple[Program, str]:
+def find_logic(checked: Checked, name: str) -> tuple[Program, str]:
     """The program, and the qualified name in it of a logic whose namespace may be left out."""
     if checked.program is None:
         raise Refused(checked.refusals)
     logic = checked.program.logic
-    exact = [full for full in (name, f"{namespace}.{name}") if full in logic]
-    found = exact[:1] or [full for full in logic if full.endswith(f".{name}")]
+    found = [name] if name in logic else [full for full in logic if full.endswith(f".{name}")]
+    found = [full for full in found if logic[full].origin != "core"] or found
     if len(found) > 1:
         raise Invalid("construct_ambiguous", f"say which logic you mean: {', '.join(found)}")
     if not found:
@@ -98,11 +81,9 @@ def find_logic(checked: Checked, name: str, namespace: str = "") -> tuple[Progra
     return checked.program, found[0]
 
 
-def _parsed(checked: Checked, source: str, namespace: str) -> tuple[Site, nodes.Expr]:
+def _parsed(checked: Checked, source: str) -> tuple[Site, nodes.Expr]:
     text = clean(source)
-    unit = Unit(
-        "", "expression", namespace, "bundle", File(text), {}, Findings(Report(stops=False))
-    )
+    unit = Unit("", "expression", "", "bundle", File(text), {}, Findings(Report(stops=False)))
     start = Token("END", "", 0, 1, starts_line=True)
     owner = Declared(unit, nodes.Declaration(start, "expression", "", None, ()))
     expr = parse_expression(text)
@@ -113,8 +94,3 @@ def _parsed(checked: Checked, source: str, namespace: str) -> tuple[Site, nodes.
     site = Site(checked.world, owner, unit.refuse, "alone", event=True)
     site.binding = lambda name: name.name == "row"
     return site, expr
-
-
-def _raise_if_refused(site: Site) -> None:
-    if refusals := site.owner.unit.findings.refusals.in_order():
-        raise Refused(refusals)

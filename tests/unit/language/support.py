@@ -37,8 +37,8 @@ mutation book save {
 """
 
 
-def check_domains(domains, **options):
-    return check(domains, core=CORE, connectors=["erp"], **options)
+def check_domains(domains):
+    return check(domains, core=CORE, connectors=["erp"])
 
 
 def checked(source, **files):
@@ -70,5 +70,5 @@ def stored(payload):
 
 
 def evaluate(expression, args="{}", row="{}", source="", actor=None):
-    evaluator = compile_expression(checked(source), expression, "shop")
+    evaluator = compile_expression(checked(source), expression)
     return as_plain(evaluator(scope(parse_json(args), actor, row=stored(parse_json(row)))))

@@ -16,7 +16,7 @@ PLACES = {
     "logic": "{} logic f {{ return 1 }}",
     "automation": "@template {} automation a {{ return }}",
     "action": '{} action a {{ capability fs.readFile(path: "p") }}',
-    "capability": "{} capability fs.list {{ }}",
+    "capability": '{} @sideEffect("read") capability fs.list {{ }}',
     "builtin": '@executor("clock") {} builtin b {{ }}',
     "builtin field": '@executor("clock") builtin b {{ a string {} }}',
     "seed": '{} seed book s {{ title: "T" }}',

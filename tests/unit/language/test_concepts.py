@@ -165,3 +165,9 @@ def test_an_id_is_trimmed_and_completed_unless_it_is_an_origins():
         with pytest.raises(Invalid, match="id_invalid"):
             short_id("v1:a:b", bad)
     assert strip_prefix("v1:a:b:c:gid://7", {"v1:a:b:c"}) == "gid://7"
+
+
+@pytest.mark.parametrize("guard", ["@internal", "@serverSet"])
+def test_a_guard_within_a_block_is_refused_rather_than_ignored(guard):
+    assert codes(f"concept c {{ review {{ risk int {guard} }} }}") == ["unsupported"]
+    assert codes(f"concept c {{ review object {guard} {{ risk int }} }}") == []

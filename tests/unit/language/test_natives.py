@@ -22,6 +22,10 @@ def tool(handler, fields="title string"):
         ('@sideEffect("think") capability fs.list { }', "annotation_value"),
         ('@sideEffect("write") capability fs.readFile { }', "side_effect_mismatch"),
         ('@sideEffect("read") capability shell.run { }', "side_effect_mismatch"),
+        ('@sideEffect("read") capability fs.writeFile { }', "side_effect_mismatch"),
+        ('@sideEffect("read") capability http.post { }', "side_effect_mismatch"),
+        ("capability integration.mail.send { }", "annotation_missing"),
+        ('action a { capability fs.readFile(path: "p", pth: "q") }', "call_arguments"),
         ("action a { }", "action_body"),
         ("action a { capability fs.readFile() }", "action_body"),
         ("action a { capability fs.readFile(path: lower(1)) }", "action_body"),
@@ -29,7 +33,8 @@ def tool(handler, fields="title string"):
         ('action a { capability readFile(path: "p") }', "capability_unknown"),
         ("action a { return 1 }", "syntax_error"),
         (
-            "@disabled capability fs.list { }\naction a { capability fs.list() }",
+            '@disabled @sideEffect("read") capability fs.list { }\n'
+            "action a { capability fs.list() }",
             "capability_unknown",
         ),
         ("tool t { }", "annotation_missing"),
@@ -70,6 +75,11 @@ def test_a_second_name_for_an_executor_keeps_its_gate_and_its_arguments():
     assert program.builtins["shop.time"].roles == {"owner"}
     with pytest.raises(Invalid, match="zone must be a string"):
         program.builtins["shop.mine"].args.validate({"zone": 1})
+
+
+def test_an_undeclared_argument_to_a_script_only_warns():
+    source = '@sideEffect("exec") capability shell.run { }\naction a { capability shell.run(v: 1) }'
+    assert warnings(source) == ["call_arguments"]
 
 
 def test_a_disabled_builtin_needs_no_executor():

@@ -51,6 +51,8 @@ def shown(plan):
             "Quantified(any row.tags Compare(== item row.title))",
         ),
         ("args.xs.all(x => row.copies > x)", "Quantified(all [1] Compare(> row.copies item))"),
+        ("row.copies in args.xs + [2]", "Compare(in row.copies [1, 2])"),
+        ("1 in row.extra", "Compare(in 1 row.extra)"),
         ("isNamed(row.extra)", "Not(Compare(== row.extra.name None))"),
         (
             "row.signed ? true : false",
@@ -66,6 +68,11 @@ def shown(plan):
 )
 def test_a_filter_lowers_to_a_plan(test, plan):
     assert shown(load(query(f"filter row => {test}")).queries["shop.q"].filter) == plan
+
+
+def test_a_misspelt_direction_is_not_taken_for_a_field_that_it_resembles():
+    source = 'concept job { n int  pending bool }\nquery job q { sort "n", "ascending" }'
+    assert codes(source) == ["sort_direction_unknown"]
 
 
 def test_child_of_goes_down_the_edge_that_parent_of_goes_up():
@@ -121,6 +128,12 @@ def test_a_traversal_with_no_edge_warns_at_load_and_fails_when_called():
         ("(row.signed ? 1 : 2) == 1", "lower_refused"),
         ("{a: row.title} == nil", "lower_refused"),
         ("row == nil", "lower_refused"),
+        ('row.tags.includes("a")', "lower_refused"),
+        ('row.tags startsWith "a"', "lower_refused"),
+        ('"a" in row.title', "lower_refused"),
+        ("row.title in args.s", "lower_refused"),
+        ('row.title.any(t => t == "a")', "lower_refused"),
+        ('args.s + "!"', "lower_not_boolean"),
         ("query books() == row.title", "lower_refused"),
         ("!(row.signed && parentOf(p => true))", "lower_refused"),
         ("parentOf(p => p.n == row.copies)", "lower_refused"),
@@ -143,6 +156,7 @@ def test_a_filter_is_refused(test, code):
         ('sort "title", "createdAt"', "sort_key_unknown"),
         ('sort "row.title"', "sort_key_unknown"),
         ('sort "title", "upwards"', "sort_direction_unknown"),
+        ('sort "title", "row.nothing"', "sort_key_unknown"),
         ("sort title", "syntax_error"),
         ("paginate 0", "query_page_size"),
         ("paginate 10001", "query_page_size"),

@@ -23,6 +23,7 @@ def automation(head, body="return", name="a"):
         ('@trigger(event="shop.#")', EventTrigger("shop.#")),
         (BEFORE, WriteTrigger("v1:shop:book", "write")),
         (f"@trigger({HOURLY})", ScheduleTrigger("0 0 * * * *")),
+        ('@trigger(schedule="0 0 9 ? * MON")', ScheduleTrigger("0 0 9 * * MON", None, None)),
         (f'@trigger({HOURLY}, node="edge")', ScheduleTrigger("0 0 * * * *", "edge", "schedule:a")),
         ("@template", None),
     ],
@@ -72,12 +73,6 @@ def test_a_queue_holds_ten_unless_told_otherwise():
 )
 def test_refused(head, code):
     assert codes(automation(head)) == [code]
-
-
-def test_the_depth_cap_can_be_raised():
-    head = '@trigger(event="x") @filter(row => !row.a) @loop(maxDepth=17, until=row => row.a)'
-    domains = {"shop": {"automations.memql": automation(head)}}
-    assert check_domains(domains, max_chain_depth=17).program.automations["shop.a"].max_depth == 17
 
 
 def test_a_concept_of_a_bundle_that_is_not_installed_only_warns():
@@ -177,3 +172,7 @@ def test_a_cycle_that_is_cut_or_permitted_loads(source):
 )
 def test_topic_patterns(pattern, matches):
     assert topic_matches(pattern, "a.b.c") is matches
+
+
+def test_the_retired_schedule_annotation_is_not_also_called_a_missing_trigger():
+    assert "trigger_missing" not in codes(automation(f"@schedule({HOURLY})"))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from memql.errors import Invalid
 from memql.language.checker import check
 from memql.language.scope import Scope
-from memql.language.standalone import compile_filter
+from memql.language.standalone import compile_expression
 from tests.unit.store.reading import OWNER, Library, run_property
 
 CONCEPT = """
@@ -99,22 +99,36 @@ def predicates(draw, elements=(), depth=3):
     return f"{over}.{pick(['any', 'all'])}(e{depth} => {inner([f'e{depth}'])})"
 
 
-async def test_sql_and_the_interpreter_select_the_same_rows(db):
-    source = CONCEPT + "".join(QUERIES)
-    shop = await Library.open(db, source)
+def checked_as_filter(predicate):
+    """The fields are untyped, so that only a literal of the wrong type can have it refused."""
+    source = f"""
+    concept item {{ name any  size any  tags any  a any  b any }}
+    @public query item filtered {{
+      args {{ x any  y any }}
+      filter row => {predicate}
+    }}"""
     checked = check({"t": {"queries.memql": source}}, core={}, connectors=())
+    assert {refusal.code for refusal in checked.refusals} <= {"lower_refused"}, predicate
+    return checked
+
+
+async def test_sql_and_the_interpreter_select_the_same_rows(db):
+    shop = await Library.open(db, CONCEPT + "".join(QUERIES))
     selective = []
 
     async def compare(payloads, cases, arguments):
         await shop.load("item", {f"r{n}": payload for n, payload in enumerate(payloads)})
         rows = await shop.value("by0")
         for predicate, query in cases:
-            both = compile_filter(checked, f"row => {predicate}", query.concept, query.args.fields)
-            query = replace(query, filter=both.plan)
+            checked = checked_as_filter(predicate)
+            if checked.program is None:
+                continue
+            query = replace(query, filter=checked.program.queries["t.filtered"].filter)
+            test = compile_expression(checked, f"row => ({predicate}) ? true : false")
             for args in arguments:
-                scope = Scope(args, OWNER, shop.store.ambient)
+                scopes = [Scope(args, OWNER, shop.store.ambient, {"row": row}) for row in rows]
                 try:
-                    expected = {row.id for row in rows if both.test(scope, row)}
+                    expected = {scope.names["row"].id for scope in scopes if test(scope)}
                     found = {row.id for row in await shop.reads.value(query, args, OWNER)}
                 except Invalid as error:  # a constant of the wrong type, which SQL meets sooner
                     assert error.code in ("operand_type", "in_requires_list", "invalid_argument")

@@ -22,6 +22,8 @@ from memql.language.names import Declared
 from memql.language.syntax import nodes, trees
 from memql.language.values import text
 
+MAX_LOOP_DEPTH: Final = 16
+
 _QUEUE_LENGTH: Final = 10
 _JOURNAL_CONCEPTS: Final = ("v1:work:run", "v1:work:step")
 _OPPOSITES: Final = {"==": "!=", "!=": "=="}
@@ -47,7 +49,7 @@ def check_logic(world: World, declared: Declared) -> Workflow:
     return Workflow(Logic(**shared, body=body.steps), body)
 
 
-def check_automation(world: World, declared: Declared, max_chain_depth: int) -> Workflow:
+def check_automation(world: World, declared: Declared) -> Workflow:
     shared, at = common(world, declared), declared.node.at
     refuse_hyphen(declared, at)
     if basename(declared.unit.path) != "automations.memql":
@@ -68,7 +70,7 @@ def check_automation(world: World, declared: Declared, max_chain_depth: int) -> 
         filter=compile_test(site.at("filter"), function, row_of(concept)) if function else None,
         preconditions=_preconditions(site.at("body"), before_write),
         mode=_mode(declared),
-        max_depth=_loop(site, trigger, function, max_chain_depth),
+        max_depth=_loop(site, trigger, function),
         journal=_journal(declared, trigger),
     )
     return Workflow(automation, body, function)
@@ -156,7 +158,7 @@ def _journal(
 
 
 def _loop(
-    site: Site, trigger: triggers.Trigger | None, function: nodes.Lambda | None, cap: int
+    site: Site, trigger: triggers.Trigger | None, function: nodes.Lambda | None
 ) -> int | None:
     declared, note = site.owner, site.owner.notes.get("loop")
     if note is None:
@@ -165,10 +167,9 @@ def _loop(
         message = "@loop permits a cycle of events, so it needs an event trigger"
         declared.refuse(note.at, "loop_not_event_triggered", message)
     depth = note.keys.get("maxDepth", 0)
-    if not isinstance(depth, int) or not 1 <= depth <= cap:
-        declared.refuse(
-            note.at, "loop_max_depth_range", f"@loop needs a `maxDepth` from 1 to {cap}"
-        )
+    if not isinstance(depth, int) or not 1 <= depth <= MAX_LOOP_DEPTH:
+        message = f"@loop needs a `maxDepth` from 1 to {MAX_LOOP_DEPTH}"
+        declared.refuse(note.at, "loop_max_depth_range", message)
     until = note.keys.get("until")
     if not isinstance(until, nodes.Lambda) or len(until.parameters) != 1:
         declared.refuse(note.at, "loop_until_form", "@loop needs `until=row => ...`")

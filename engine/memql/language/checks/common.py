@@ -4,11 +4,14 @@ from collections.abc import Collection
 from posixpath import dirname, join, normpath
 from typing import TypedDict
 
+from memql.language.annotations import Refuse
 from memql.language.checks import access, fields
 from memql.language.concepts import Concept, Schema, SourceOrigin
+from memql.language.constructs import Construct
 from memql.language.diagnostics import suggest
 from memql.language.expressions.site import World
 from memql.language.names import Declared
+from memql.language.syntax import nodes
 from memql.language.syntax.parser import clean
 from memql.language.syntax.tokens import Token
 
@@ -45,6 +48,21 @@ def subject_concept(world: World, declared: Declared, anywhere: bool = False) ->
     code = "signature_concept_unresolved"
     found = at and world.names.require(declared, at, at.text, code, "concept", anywhere=anywhere)
     return world.concepts[found] if found else None
+
+
+def check_undeclared(call: nodes.Call, target: Construct, report: Refuse) -> None:
+    known = target.args.fields
+    for entry in call.arguments:
+        if entry.name not in known:
+            message = f"{call.name} takes no `{entry.name}`, so this call fails"
+            report(entry.at, "call_arguments", message + suggest(entry.name, known))
+
+
+def left_out(call: nodes.Call, target: Construct) -> str:
+    """The required arguments that the call does not give, listed for a message."""
+    given = {entry.name for entry in call.arguments}
+    required = [field.name for field in target.args.fields.values() if field.required]
+    return ", ".join(name for name in required if name not in given)
 
 
 def one_of(declared: Declared, at: Token, what: str, value: str, allowed: Collection[str]) -> bool:

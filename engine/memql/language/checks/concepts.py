@@ -99,7 +99,7 @@ def _origin(declared: Declared, connectors: Collection[str]) -> tuple[str, tuple
             'remove @mirroredTo, or write @origin("memql")'
         )
         declared.refuse(declared.at("mirroredTo"), "mirror_republished", message)
-    named = [("origin", origin)] * (origin != MEMQL) + [("mirroredTo", name) for name in targets]
+    named = [("mirroredTo", name) for name in targets] if origin == MEMQL else [("origin", origin)]
     for annotation, name in named:
         if name not in connectors:
             served = ", ".join(sorted(connectors)) or "none"

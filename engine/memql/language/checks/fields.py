@@ -60,6 +60,7 @@ def arguments(declared: Declared, secret_names: Collection[str]) -> Schema:
 class _Reader:
     declared: Declared
     place: str
+    nested: bool = False
 
     @property
     def stored(self) -> bool:
@@ -78,6 +79,9 @@ class _Reader:
 
     def _field(self, node: nodes.Field) -> Field:
         notes = annotations.read(self.place, node.annotations, self.declared.refuse)
+        if self.nested and (guard := notes.get("internal") or notes.get("serverSet")):
+            message = f"{guard.at.text} guards a whole top-level field: move it there"
+            self.declared.refuse(guard.at, "unsupported", message)
         field = Field(
             node.at.text,
             self._type(node, node.type, notes, depth=0),
@@ -122,13 +126,14 @@ class _Reader:
             message = "a block of fields, @open and @variant are for a concept's `object` fields"
             self.declared.refuse(node.at, "field_block", message)
             return declared
+        inner = replace(self, nested=True)
         if not variant:
-            fields = None if node.fields is None else self.block(node.fields)
+            fields = None if node.fields is None else inner.block(node.fields)
             return Type("object", fields=fields, open="open" in notes)
         if not node.fields or any(branch.fields is None for branch in node.fields):
             message = "@variant is followed by a block for each value, as in `{ card { ... } }`"
             self.declared.refuse(variant.at, "field_block", message)
-        variants = {name: field.type for name, field in self.block(node.fields or ()).items()}
+        variants = {name: field.type for name, field in inner.block(node.fields or ()).items()}
         return Type("object", discriminator=variant.keys["discriminator"], variants=variants)
 
     def _check_discriminator(self, node: nodes.Field, siblings: dict[str, Field]) -> None:
@@ -155,9 +160,8 @@ class _Reader:
             if (least := notes.get(low)) and least.values[0] > notes.value(high, least.values[0]):
                 self.declared.refuse(least.at, "field_constraint", f"@{low} is above @{high}")
         if choices := notes.values("enum"):
-            changes |= {"choices": choices} | (
-                {"name": "enum"} if declared.name == "string" else {}
-            )
+            changes["choices"] = choices
+            changes["name"] = "enum" if declared.name == "string" else declared.name
         return replace(declared, **changes)
 
     def _is_sound(self, name: str, note: annotations.Note) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from memql.language import graphs
 from memql.language.checks.automations import Workflow
+from memql.language.checks.common import check_undeclared, left_out
 from memql.language.checks.partial import cannot_pass, literals
 from memql.language.constructs import (
     Automation,
@@ -14,7 +15,6 @@ from memql.language.constructs import (
     ScheduleTrigger,
     WriteTrigger,
 )
-from memql.language.diagnostics import suggest
 from memql.language.names import Declared
 from memql.language.syntax import nodes
 from memql.language.topics import has_wildcard, row_topic, topic_matches
@@ -50,13 +50,9 @@ class Flow:
 
     def _check_arguments(self, caller: Declared, call: nodes.Call, target: Construct) -> None:
         """The language makes these errors at run time, so here they are only warnings."""
-        fields, given = target.args.fields, {entry.name for entry in call.arguments}
-        for entry in call.arguments:
-            if entry.name not in fields:
-                message = f"{call.name} takes no `{entry.name}`, so this call fails"
-                caller.warn(entry.at, "call_arguments", message + suggest(entry.name, fields))
-        if missing := [name for name in fields if fields[name].required and name not in given]:
-            message = f"{call.name} also needs {', '.join(missing)}, so this call fails"
+        check_undeclared(call, target, caller.warn)
+        if missing := left_out(call, target):
+            message = f"{call.name} also needs {missing}, so this call fails"
             caller.warn(call.at, "call_arguments", message)
 
     def _check_call_cycles(self, calls: Mapping[Declared, list[Declared]]) -> None:

@@ -1,10 +1,11 @@
 """Builtins, capabilities and actions: the declarations that reach code outside the language."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Final, cast
 
-from memql.language.checks.common import choice, common, require
+from memql.language.checks.common import check_undeclared, choice, common, left_out, require
 from memql.language.concepts import Schema
 from memql.language.constructs import Action, Builtin, Capability
 from memql.language.diagnostics import suggest
@@ -15,6 +16,15 @@ from memql.language.syntax import nodes, trees
 from memql.language.values import Payload
 
 _FAMILIES: Final = ("fs", "shell", "http", "integration", "mcp")
+_CLASSES: Final = {
+    "read": re.compile(r"fs\.(read.*|list|stat|exists|glob)|http\.(get|head|options)"),
+    "write": re.compile(
+        r"fs\.(write.*|append|copy|move|rename|remove|delete|truncate|mkdir|rmdir|chmod)"
+        r"|http\.(post|put|patch|delete)"
+    ),
+    "exec": re.compile(r"(shell|mcp)\..*"),
+}
+"""The verbs whose name gives their class. A read is repeated freely, so none may pass for one."""
 _PROFILES: Final = (
     *("none", "object", "stringOrObject"),
     *("optionalObject", "optionalString", "optionalStringOrObject"),
@@ -63,9 +73,11 @@ def check_capabilities(world: World) -> dict[str, Capability]:
         if family not in _FAMILIES or not verb:
             message = f"a capability is named `<family>.<verb>`, under {', '.join(_FAMILIES)}"
             declared.refuse(declared.node.at, "name_invalid", message)
-        written = choice(declared, "sideEffect", ("read", "write", "exec"))
+        require(declared, "sideEffect", '"write"')
+        written = choice(declared, "sideEffect", _CLASSES)
         core = capabilities.get(declared.name)
-        native = core.side_effect if core else "exec" if family == "shell" else None
+        by_name = (effect for effect, verbs in _CLASSES.items() if verbs.fullmatch(declared.name))
+        native = core.side_effect if core else next(by_name, None)
         if written and native and written != native:
             message = f'its native class is `{native}`: write @sideEffect("{native}")'
             declared.refuse(declared.at("sideEffect"), "side_effect_mismatch", message)
@@ -117,9 +129,9 @@ def _capability(
         if why:
             declared.refuse(call.at, "capability_unknown", why)
         return verb
-    given = {entry.name for entry in call.arguments}
-    if missing := [
-        n for n, field in capability.args.fields.items() if field.required and n not in given
-    ]:
-        declared.refuse(call.at, "action_body", f"{verb} also needs: {', '.join(missing)}")
+    # A script or an MCP tool takes what it likes in the edition, so such an action still loads.
+    report = declared.warn if verb.startswith(("shell.", "mcp.")) else declared.refuse
+    check_undeclared(call, capability, report)
+    if missing := left_out(call, capability):
+        declared.refuse(call.at, "action_body", f"{verb} also needs: {missing}")
     return verb

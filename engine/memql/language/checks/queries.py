@@ -69,7 +69,7 @@ def _clauses(declared: Declared) -> dict[str, nodes.Clause]:
             message = f"`{name}` takes one expression; join conditions with `&&` or `||`"
             declared.refuse(clause.values[1].at, code, message)
         clauses.setdefault(name, clause)
-    present = [*clauses, *["@unbounded"] * ("unbounded" in declared.notes)]
+    present = [*clauses, "@unbounded"] if "unbounded" in declared.notes else [*clauses]
     for name in present:
         for other in clauses.keys() & _EXCLUDES.get(name, ()):
             message = f"`{other}` does not go with `{name}`: remove one"
@@ -133,7 +133,8 @@ def _refuse_sort_word(
     hint = suggest(word, concept.schema.fields)
     if f"row.{word}" in _SORT_COLUMNS:
         hint = f': write "row.{word}"'
-    if after_key and not hint and "." not in word:
+    like_direction = suggest(word, ("asc", "ascending", "desc", "descending"))
+    if after_key and (like_direction or not (hint or "." in word)):
         message = f'"{word}" is no field of {concept.name}, and a direction is "asc" or "desc"'
         declared.refuse(written.at, "sort_direction_unknown", message)
     else:

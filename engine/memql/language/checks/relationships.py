@@ -91,10 +91,7 @@ def _account_source(declared: Declared, concept: Concept) -> list[str]:
     note = declared.notes.get("belongsTo")
     if note is None:
         return []
-    if ("account" in note.keys) == ("cluster" in note.keys) or {
-        "cluster",
-        "via",
-    } <= note.keys.keys():
+    if set(note.keys) not in ({"account"}, {"account", "via"}, {"cluster"}):
         message = '@belongsTo takes `account`, `account, via="<field>"` or `cluster`'
         declared.refuse(note.at, "belongs_to_conflict", message)
         return []

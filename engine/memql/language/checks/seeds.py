@@ -32,7 +32,9 @@ def check(
     id_argument = f"{concept.name}Id"
     mutation = _create(declared, concept, mutations)
     mutation = mutation or _plain_insert(world, declared, concept, id_argument)
-    row_id = _row_id(declared, concept, arguments.pop("id", None)) + "-" * per_user
+    row_id = _row_id(declared, concept, arguments.pop("id", None))
+    if per_user:
+        row_id += "-"
     supplied = {id_argument: row_id}
     if per_user and "ownerUserId" in mutation.args.fields:
         supplied["ownerUserId"] = row_id

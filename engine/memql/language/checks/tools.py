@@ -23,6 +23,7 @@ _NEEDS: Final = {"function": "name", "query": "query", "webhook": "url", "delega
 _CALLABLE: Final = ("builtin", "query", "mutation", "logic", "automation")
 _METHODS: Final = ("GET", "POST", "PUT", "PATCH", "DELETE")
 _AGENT_ROLES: Final = ("assistant", "specialist")
+_QUOTE_TWICE: Final = '; a fixed address is quoted twice, as in "\\"https://...\\""'
 _ACTION: Final = re.compile(r"\{\{((?:(?!\{\{).)*?)\}\}", re.DOTALL)
 _QUOTED: Final = re.compile(r'"(?:[^"\\]|\\.)*"|`[^`]*`|/\*.*\*/', re.DOTALL)
 _VARIABLE: Final = re.compile(r"(?<![\w).$])(\$?)\.([^\W\d]\w*)")
@@ -31,9 +32,9 @@ _VARIABLE: Final = re.compile(r"(?<![\w).$])(\$?)\.([^\W\d]\w*)")
 def check_tool(world: World, declared: Declared) -> Tool:
     shared, notes = common(world, declared), declared.notes
     require(declared, "handler", 'type="function", name="..."')
-    for role in notes.values("requiresAgentRole"):
-        one_of(declared, declared.at("requiresAgentRole"), "an agent's role", role, _AGENT_ROLES)
     agent_roles = notes.values("requiresAgentRole")
+    for role in agent_roles:
+        one_of(declared, declared.at("requiresAgentRole"), "an agent's role", role, _AGENT_ROLES)
     if allowed := notes.get("allowedRoles"):
         message = "replace @allowedRoles with @requiresAgentRole or @requiresRank"
         declared.warn(allowed.at, "deprecated_allowed_roles", message)
@@ -73,8 +74,7 @@ def _handler(
 
     expr, site = parse_expression(source), Site(world, declared, refuse, args=fields)
     if isinstance(expr, list):
-        quote = '; a fixed address is quoted twice, as in "\\"https://...\\""' * (kind == "webhook")
-        refuse(note.at, expr[0].code, expr[0].message + quote)
+        refuse(note.at, expr[0].code, expr[0].message + (_QUOTE_TWICE if kind == "webhook" else ""))
         return None
     if kind == "query":
         return _call_handler(site, note, expr)

@@ -45,11 +45,11 @@ def read(declared: Declared, statement: nodes.Statement) -> Trailers:
 def _allowed(form: nodes.Form) -> list[str]:
     value = form.value if isinstance(form, nodes.Assignment | nodes.Return) else form
     if isinstance(value, nodes.Call):
-        surface = ["surface"] * (value.at.text == "action")
-        return ["retry", *surface, *["error"] * isinstance(form, nodes.Assignment)]
+        allowed = ["retry", "surface"] if value.at.text == "action" else ["retry"]
+        return allowed if isinstance(form, nodes.Return) else [*allowed, "error"]
     if isinstance(value, nodes.Parallel):
         return ["wait", "error"]
-    return ["error"] * isinstance(form, nodes.For)
+    return ["error"] if isinstance(form, nodes.For) else []
 
 
 def _apply(trailer: nodes.Trailer, trailers: Trailers, allowed: list[str]) -> str:

@@ -25,7 +25,7 @@ def read(world: World, declared: Declared) -> tuple[Trigger | None, Concept | No
     """The trigger, and the concept whose rows it is about."""
     note = declared.notes.get("trigger")
     if note is None:
-        if not any(name in declared.notes for name in ("trigger", "template", "disabled")):
+        if declared.notes.written.isdisjoint({"trigger", "schedule", "template", "disabled"}):
             message = "nothing starts it: add `@trigger(...)`, or `@template` to run it by name"
             declared.refuse(declared.node.at, "trigger_missing", message)
         return None, None
@@ -113,7 +113,8 @@ def _check_placement(declared: Declared, note: Note) -> None:
 
 
 def _schedule(declared: Declared, note: Note) -> ScheduleTrigger:
-    cron, node = " ".join(note.keys["schedule"].split()), note.keys.get("node")
+    cron = " ".join(note.keys["schedule"].split()).replace("?", "*")
+    node = note.keys.get("node")
     try:
         if cron.count(" ") != 5:
             raise cronsim.CronSimError("it must have six fields")

@@ -12,7 +12,7 @@ from memql.language.expressions.site import NamedPredicate, Parameter, Site
 from memql.language.names import Declared
 from memql.language.scope import BUDGET, Condition, Evaluator, Scope
 from memql.language.syntax import nodes, trees
-from memql.language.values import Integer, Value, is_absent
+from memql.language.values import MISSING, Integer, Value, is_absent
 
 if TYPE_CHECKING:
     from memql.language.expressions.compiler import Compiler
@@ -84,8 +84,8 @@ def method(compiler: "Compiler", call: nodes.Method) -> Evaluator:
             if name == "count" and isinstance(items, str):
                 return Integer(len(items))
             if is_absent(items):
-                if name in catalog.ON_ABSENT:
-                    return catalog.ON_ABSENT[name]
+                if name in ("first", "last"):
+                    return MISSING
             elif name in catalog.ON_STORED_NON_LIST and stored(scope):
                 return catalog.ON_STORED_NON_LIST[name]
             items = catalog.as_list(items, name)

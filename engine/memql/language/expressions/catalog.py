@@ -261,6 +261,4 @@ METHODS: Final[Mapping[str, Entry]] = {
     "reduce": Entry("vr", None, _reduce),
     "includes": Entry("v", "bool", includes),
 }
-ON_ABSENT: Final[Mapping[str, Value]] = {"first": MISSING, "last": MISSING}
-"""Where an absent receiver differs from an empty list."""
 ON_STORED_NON_LIST: Final[Mapping[str, Value]] = {"any": False, "all": False, "count": Integer(0)}

@@ -60,6 +60,12 @@ def infer(
             return Type("list" if isinstance(expr, nodes.List) else "object")
         case nodes.Prefix():
             return _BOOL if expr.operator == "!" else Type("float")
+        case nodes.Infix(operators=[*_, "+"]):
+            # Joining strings or lists is told from adding only by what is joined.
+            kinds = {(infer(operand, parameters, args) or _ANY).name for operand in expr.operands}
+            if kinds <= {"int", "float"}:
+                return Type("float")
+            return Type("string") if "string" in kinds else None
         case nodes.Infix(operators=[symbol, *_]) if symbol != "??":
             return _BOOL if symbol in COMPARISONS or symbol in ("&&", "||") else Type("float")
     return None if found is None or found.name == "any" else found

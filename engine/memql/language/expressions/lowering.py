@@ -56,6 +56,10 @@ class Lowering:
                 operands = tuple([self.predicate(operand) for operand in expr.operands])
                 return plans.And(operands) if symbol == "&&" else plans.Or(operands)
             case nodes.Infix(operators=[symbol], operands=[left, right]) if symbol in COMPARISONS:
+                if symbol == "in":
+                    self._require_list(right, "in")
+                elif symbol == "startsWith":
+                    self._refuse_list(left, "startsWith")
                 operator = cast("Any", "==" if symbol == "!=" else symbol)
                 comparison = plans.Compare(operator, self.operand(left), self.operand(right))
                 return plans.Not(comparison) if symbol == "!=" else comparison
@@ -140,13 +144,28 @@ class Lowering:
             return REFUSED
         [argument] = call.arguments
         if not isinstance(argument, nodes.Lambda):
+            self._refuse_list(call.of, "includes")
             return plans.Compare("includes", receiver, self.operand(argument))
         if not isinstance(receiver, plans.Constant | plans.Path):
             return self.refuse(call.at, f"`{call.name}` needs a list", "apply it to a list field")
+        self._require_list(call.of, call.name)
         known, number = self.compiler.type_of(call.of), next(self.counter)
         element = Parameter(known.element if known else None, place=plans.Path((), number))
         test = self.within(argument.parameters[0], element).predicate(argument.body)
         return plans.Quantified("any" if call.name == "any" else "all", receiver, number, test)
+
+    def _require_list(self, expr: nodes.Expr, user: str) -> None:
+        """SQL makes a wrong type false, so a list mixed up with a string would just find no row."""
+        known = self.compiler.type_of(expr)
+        if known and known.name != "list":
+            problem = f"`{user}` needs a list, and this is of type {known.name}"
+            self.refuse(expr.at, problem, "compare with `==`, or search a string with `includes`")
+
+    def _refuse_list(self, expr: nodes.Expr, user: str) -> None:
+        known = self.compiler.type_of(expr)
+        if known and known.name == "list":
+            problem = f"`{user}` searches a string, and this is a list"
+            self.refuse(expr.at, problem, "write `value in list`, or `list.any(x => ...)`")
 
     def _inline(self, predicate: NamedPredicate, call: nodes.Function) -> plans.Predicate:
         [subject] = call.arguments

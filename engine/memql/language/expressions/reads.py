@@ -148,9 +148,10 @@ def _refuse_unknown(site: Site, parameters: Mapping[str, Parameter], root: nodes
         site.refuse(root.at, "body_steps_reference_retired", message)
         return
     holders = [key for key, p in parameters.items() if p.type and name in (p.type.fields or ())]
-    holders += ["args"] * (name in (site.args or ()))
     if holders:
         hint = f": write `{holders[0]}.{name}`"
+    elif name in (site.args or ()):
+        hint = f": write `args.{name}`"
     elif name == "event":
         hint = ": only an automation has one, and it can pass it on as `event: event`"
     elif name == "trace":

@@ -26,8 +26,8 @@ class File:
     uses: list[nodes.Use] = field(default_factory=list)
     declarations: list[nodes.Declaration] = field(default_factory=list)
     mistakes: list[Mistake] = field(default_factory=list)
-    unparsed: list[tuple[str, str]] = field(default_factory=list)
-    """The kind and name of each declaration with a mistake, so that its users are not blamed."""
+    unparsed: list[str] = field(default_factory=list)
+    """The name of each declaration with a mistake, so that its users are not blamed."""
 
 
 def clean(text: str) -> str:
@@ -71,7 +71,7 @@ def _parse_file(text: str) -> File:
         parsed = _parse(roles)
         if isinstance(parsed, list):
             file.mistakes += parsed
-            file.unparsed += _named(tokens, tokens.index(roles.keyword, start))
+            file.unparsed.append(_name(tokens, tokens.index(roles.keyword, start)))
             start = _resume(tokens, start, roles)
             continue
         if isinstance(parsed, nodes.Use):
@@ -180,9 +180,9 @@ def _levels(part: nodes.Expr | nodes.Field) -> int:
     return 1
 
 
-def _named(tokens: Sequence[Token], keyword: int) -> list[tuple[str, str]]:
-    kind, first, second = tokens[keyword : keyword + 3]
-    return [(kind.text, (second if second.kind == "NAME" else first).text)]
+def _name(tokens: Sequence[Token], keyword: int) -> str:
+    first, second = tokens[keyword + 1 : keyword + 3]
+    return (second if second.kind == "NAME" else first).text
 
 
 def _resume(tokens: Sequence[Token], start: int, roles: Roles) -> int:

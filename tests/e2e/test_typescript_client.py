@@ -27,7 +27,11 @@ async def test_it_type_checks_against_the_program_and_runs(spawn, tmp_path):
     printed = npm("--silent", "start").splitlines()
     assert "v1:shop:product: Mirror of warehouse" in printed
     assert "v1:shop:price: Origin, mirrored to warehouse" in printed
-    assert printed[-2:] == ["kettle costs 42.00", "Products are renamed in warehouse"]
+    assert printed[-3:] == [
+        "kettle costs 42.00",
+        "kettle reached version 1",
+        "Products are renamed in warehouse",
+    ]
 
     main = project / "src/main.ts"
     main.write_text(main.read_text().replace("cents: 4200", 'cents: "4200"'))

@@ -6,10 +6,11 @@ from typing import Final
 
 from memql.language.actors import system_actor
 from memql.language.concepts import Concept, Retention
+from memql.store.reads import changes
 from memql.store.relations import relation
 from memql.store.sql import statements
 from memql.store.store import Store
-from memql.store.writes import Change, Stored, Write
+from memql.store.writes import Change, Stored, Write, emptied
 
 SQL = statements(__file__)
 BATCH: Final = 1000
@@ -37,14 +38,16 @@ async def sweep(store: Store, concept: Concept, retention: Retention) -> None:
             expire, concept.id, cutoff, *after, BATCH, retention.archive
         )
         after = (last["id"], last["version"]) if last else None
+    await changes.prune(store.db, concept.id, cutoff)
 
 
 async def _retire_rows(store: Store, concept: Concept, cutoff: datetime) -> None:
     """An empty tombstone keeps the row's version number, so that no outbox key is used twice."""
 
     def retire(_: Concept, stored: Stored | None) -> Change | None:
-        expired = stored and not stored.retired and stored.created_at < cutoff
-        return Change({}, retired=True) if expired else None
+        if stored and not stored.retired and stored.created_at < cutoff:
+            return Change(emptied(concept, stored.payload), retired=True)
+        return None
 
     actor, after = system_actor("retention"), ""
     listing = SQL["expired_rows"].format(rows=relation(concept.id))

@@ -35,6 +35,14 @@ class Change:
     """False moves only the stamp of a stored row: no version, no entry, no event."""
 
 
+def emptied(concept: Concept, payload: Payload) -> Payload:
+    """For a tombstone with no content. It still names the row's owner, so that they can see it."""
+    field = concept.schema.fields.get(concept.authz.owner or "")
+    if field is None or field.pii or field.name not in payload:
+        return {}
+    return {field.name: payload[field.name]}
+
+
 @dataclass(slots=True)
 class Checkpoint:
     """A journal step that commits with the write, or fails it if the run's term has ended."""

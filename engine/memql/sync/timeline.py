@@ -7,6 +7,7 @@ from typing import Final
 
 from memql.language.concepts import Concept
 from memql.language.values import exact, is_number
+from memql.store.reads import changes
 from memql.store.sql import statements
 from memql.store.store import Store
 from memql.store.writes import Change, Stored, Write
@@ -33,7 +34,9 @@ async def record(store: Store, domain: DomainHealth) -> None:
         return None if is_known else Change(payload)
 
     if await store.write(Write(domains.STATE, state_id, domains.ACTOR, change, {"kind": "engine"})):
-        await store.db.pool.execute(SQL["trim"], domains.STATE, state_id, KEPT_VERSIONS)
+        cutoff = await store.db.pool.fetchval(SQL["trim"], domains.STATE, state_id, KEPT_VERSIONS)
+        if cutoff:
+            await changes.prune(store.db, domains.STATE, cutoff)
 
 
 async def follow(

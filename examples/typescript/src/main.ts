@@ -1,5 +1,5 @@
 // Uses the shop example. A misspelt route, argument or field here fails `tsc`.
-import { badge, connect, MirrorWriteRefused, result } from "./memql.js";
+import { badge, connect, follow, MirrorWriteRefused, result } from "./memql.js";
 
 const memql = connect(process.env.MEMQL_URL!, process.env.MEMQL_KEY!);
 
@@ -11,6 +11,11 @@ const price = await result(
   memql.POST("/v1/mutation/shop.setPrice", { body: { productId: "kettle", cents: 4200 } }),
 );
 console.log(`${price.id} costs ${(price.payload.cents / 100).toFixed(2)}`);
+
+for await (const page of follow(memql, price.concept)) {
+  for (const change of page.result) console.log(`${change.id} reached version ${change.version}`);
+  break;
+}
 
 try {
   const body = { productId: "kettle", title: "Mine" };

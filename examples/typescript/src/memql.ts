@@ -3,6 +3,7 @@ import createClient from "openapi-fetch";
 import type { components, paths } from "./schema.js";
 
 export type Concept = components["schemas"]["Concept"];
+export type Version = components["schemas"]["Version"];
 export type Problem = components["schemas"]["Problem"];
 
 export class MemqlError extends Error {
@@ -33,6 +34,22 @@ export async function result<T>(
   if (data) return data.result;
   if (isMirrorRefusal(error!)) throw new MirrorWriteRefused(error);
   throw new MemqlError(error!);
+}
+
+/** Pages of a concept's changes, for ever. Save each one's cursor with the work that it causes. */
+export async function* follow(
+  memql: ReturnType<typeof connect>,
+  concept: string,
+  cursor?: string,
+): AsyncGenerator<{ result: Version[]; cursor: string }> {
+  for (;;) {
+    const { data, error } = await memql.GET("/v1/changes/{concept}", {
+      params: { path: { concept }, query: { cursor, wait: 20 } },
+    });
+    if (typeof data !== "object") throw new MemqlError(error!);
+    cursor = data.cursor;
+    if (data.result.length > 0) yield data;
+  }
 }
 
 export function badge({ dataState, dataOrigin, dataMirroredTo }: Concept): string {

@@ -2,13 +2,16 @@
 
 import base64
 import os
-from typing import Final
+from typing import Final, Self, TypeVar
 
 import msgspec
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from memql.errors import Invalid
+from memql.store.database import Database
+
+T = TypeVar("T")
 
 NONCE_BYTES: Final = 12
 
@@ -22,25 +25,27 @@ class Position(msgspec.Struct, array_like=True):
     """Its sort keys, unless one was cut. Whole values may be too long for a URL."""
 
 
-_decode_position = msgspec.msgpack.Decoder(Position).decode
-
-
 class Cursors:
     """A `subject` is whatever a cursor must not be carried across, such as query and arguments."""
 
     def __init__(self, key: bytes) -> None:
         self._cipher = AESGCM(key)
 
-    def seal(self, position: Position, subject: bytes) -> str:
+    @classmethod
+    async def load(cls, db: Database) -> Self:
+        return cls(await db.pool.fetchval("SELECT key FROM memql.cursor_key"))
+
+    def seal(self, position: object, subject: bytes) -> str:
         nonce = os.urandom(NONCE_BYTES)
         return _text(nonce + self._cipher.encrypt(nonce, msgspec.msgpack.encode(position), subject))
 
-    def open(self, cursor: str, subject: bytes) -> Position:
+    def open(self, cursor: str, subject: bytes, kind: type[T]) -> T:
         try:
             data = base64.urlsafe_b64decode(cursor + "==")
             if _text(data) == cursor:  # the decoder alone skips what it does not know
                 nonce, sealed = data[:NONCE_BYTES], data[NONCE_BYTES:]
-                return _decode_position(self._cipher.decrypt(nonce, sealed, subject))
+                opened = self._cipher.decrypt(nonce, sealed, subject)
+                return msgspec.msgpack.decode(opened, type=kind)
         except (ValueError, InvalidTag):
             pass
         raise Invalid(

@@ -69,7 +69,8 @@ class Reads:
             return Page(b'{"count":%d}' % await self._count(lowered, args, actor))
         cursors = self._cursors or await self._load_cursors()
         subject = lowered.subject + _encode_sorted({k: v for k, v in args.items() if v is not None})
-        after = await self._after(lowered, cursors.open(cursor, subject)) if cursor else None
+        start = cursors.open(cursor, subject, Position) if cursor else None
+        after = await self._after(lowered, start) if start else None
         size = query.page_size or (WIDE_PAGE if query.sort or query.unbounded else DEFAULT_PAGE)
         result, position = await self._page(lowered, args, actor, lowered.for_client, size, after)
         return Page(result, cursors.seal(position, subject) if position else None)
@@ -98,7 +99,7 @@ class Reads:
         concept = self._store.concept(concept_id)
         call, short = self._call_on(concept, row_id, actor)
         subject = f"{concept.id}:{short}".encode()
-        call.bind(cursors.open(cursor, subject).version if cursor else 0, "bigint")
+        call.bind(cursors.open(cursor, subject, Position).version if cursor else 0, "bigint")
         sql = SQL["history"].format(
             result=self._lowered.whole_row(concept, versioned=True),
             relation=relation(concept.id),
@@ -206,7 +207,7 @@ class Reads:
         return call, short
 
     async def _load_cursors(self) -> Cursors:
-        self._cursors = Cursors(await self._pool.fetchval(SQL["cursor_key"]))
+        self._cursors = await Cursors.load(self._store.db)
         return self._cursors
 
 

@@ -1,6 +1,3 @@
--- name: cursor_key
-SELECT key FROM memql.cursor_key;
-
 -- name: row
 SELECT convert_to({result}, 'UTF8') FROM {relation} WHERE id = $1 AND NOT retired AND {tier};
 

@@ -79,16 +79,7 @@ class Store:
     async def audit(
         self, action: str, actor: Actor, concept_id: str, row_id: str, detail: Payload
     ) -> None:
-        event = {
-            "action": action,
-            "actorId": actor.user_id,
-            "actorRole": actor.role,
-            "conceptId": concept_id,
-            # A refused id may be anything, and must not keep its own refusal off the record.
-            "rowId": row_id[:256].encode(errors="replace").decode().replace("\0", "?"),
-            "detail": detail,
-        }
-        await self.record(AUDIT, uuid.uuid4().hex, event, system_actor("audit"))
+        await self.write(audit_write(action, actor, concept_id, row_id, detail))
 
     async def _append(self, write: Write) -> Row:
         row = await self.write(write)
@@ -99,3 +90,16 @@ class Store:
         self, automations: Sequence[Automation], row: Row, actor: Actor
     ) -> None:
         await self.before_write(automations, row, actor)
+
+
+def audit_write(action: str, actor: Actor, concept_id: str, row_id: str, detail: Payload) -> Write:
+    event = {
+        "action": action,
+        "actorId": actor.user_id,
+        "actorRole": actor.role,
+        "conceptId": concept_id,
+        # A refused id may be anything, and must not keep its own refusal off the record.
+        "rowId": row_id[:256].encode(errors="replace").decode().replace("\0", "?"),
+        "detail": detail,
+    }
+    return engine_write(AUDIT, uuid.uuid4().hex, event, system_actor("audit"))

@@ -28,6 +28,7 @@ from memql.sync.contract import (
     Ref,
     concepts_naming,
 )
+from tests.dumps import tables_holding
 from tests.e2e.connectors.shopify_store import CREDENTIALS, NOW, VERSION, Store, gid
 from tests.harness import ROOT, eventually, program_source
 from tests.unit.connectors.support import Server, delivery, each, entry, listed, web_page
@@ -280,9 +281,23 @@ async def test_a_webhook_names_what_to_fetch(shopify, topic, body, expected):
     assert await shopify.apply(delivery(body, from_another_store)) == []
 
 
-async def test_the_example_syncs_both_ways_through_a_real_engine(store, spawn, tmp_path):
-    async def announce(topic, n, key=CREDENTIALS["clientSecret"]):
-        body = json.dumps({"id": n}).encode()
+async def test_only_a_redaction_of_this_shop_erases(shopify):
+    headers = {"x-shopify-topic": "customers/redact"}
+    guest = {"shop_domain": SHOP, "customer": {"email": "a@example.com"}, "orders_to_redact": [7]}
+
+    assert await shopify.apply(delivery(guest, headers)) == [
+        Gone(ORDER, gid("Order", 7), erase=True)
+    ]
+    assert await shopify.apply(delivery(guest | {"shop_domain": "other"}, headers)) == []
+    with pytest.raises(Permanent):
+        await shopify.apply(delivery({"id": 7}, headers))
+
+
+async def test_the_example_syncs_both_ways_through_a_real_engine(
+    store, spawn, tmp_path, database_url
+):
+    async def announce(topic, about, key=CREDENTIALS["clientSecret"]):
+        body = json.dumps(about if isinstance(about, dict) else {"id": about}).encode()
         headers = {
             "X-Shopify-Topic": topic,
             "X-Shopify-Shop-Domain": SHOP,
@@ -304,7 +319,7 @@ async def test_the_example_syncs_both_ways_through_a_real_engine(store, spawn, t
 
     first = store.add_product(1, variants=30)
     store.add_product(2)
-    store.add_customer(1, firstName="Ada")
+    store.add_customer(1, firstName="Ada", lastName="Quillfeather")
     aging, deleted = store.add_order(1), store.add_order(2)
     connector = tmp_path / "shopify.yaml"
     connector.write_text(
@@ -342,3 +357,11 @@ async def test_the_example_syncs_both_ways_through_a_real_engine(store, spawn, t
     variant = {key: price(0)[key] for key in ("priceListId", "variantId")}
     await engine.client.mutation("shopify.removePrice", **variant)
     await eventually(lambda: not store.prices)
+
+    del store.nodes[gid("Customer", 1)]
+    customer = {"id": 1, "email": "Quillfeather@example.com"}
+    redaction = {"shop_domain": SHOP, "customer": customer, "orders_to_redact": [1]}
+    assert await announce("customers/redact", redaction) == 202
+    await shows("customers", "firstName")
+    await shows("orders", "name", "#3")
+    assert await tables_holding(database_url, "Quillfeather") == set()

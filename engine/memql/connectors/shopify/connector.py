@@ -56,6 +56,12 @@ class ShopifyConnector(Connector):
         if delivery.headers.get(kinds.SHOP, self._spec.shop) != self._spec.shop:
             return []
         body = webhook_body(delivery)
+        if topic == webhooks.REDACT:
+            return [
+                Gone(name, gid, erase=True)
+                for name, mirror in self._mirrors.items()
+                for gid in webhooks.redacted(mirror.kind, self._spec.shop, body)
+            ]
         return [
             Ref(name, gid, {NEWS: "deleted" if webhooks.deletes(topic, body) else "changed"})
             for name, mirror in self._mirrors.items()

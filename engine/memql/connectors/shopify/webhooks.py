@@ -1,11 +1,14 @@
 """Keeps the store's subscriptions, and reads from a webhook which records it is about."""
 
 from collections.abc import Iterable
+from typing import Final
 
 from memql.connectors.shopify.admin import Admin
 from memql.connectors.shopify.kinds import Kind
 from memql.language.values import Value
 from memql.sync.contract import ConnectorError, Permanent
+
+REDACT: Final = "customers/redact"
 
 
 def subjects(kind: Kind, topic: str, body: Value) -> list[str]:
@@ -26,6 +29,16 @@ def subjects(kind: Kind, topic: str, body: Value) -> list[str]:
 def deletes(topic: str, body: Value) -> bool:
     """The topic is unsigned, so the body must agree: only a deletion's is the id alone."""
     return topic.endswith("/delete") and list(body) == ["id"]
+
+
+def redacted(kind: Kind, shop: str, body: Value) -> list[str]:
+    """The headers are unsigned, so the body must be a redaction's, and name this shop."""
+    match body:
+        case {"shop_domain": domain, "customer": dict(customer), "orders_to_redact": list(orders)}:
+            # A guest has no id.
+            numbers = {"Customer": [customer.get("id")], "Order": orders}.get(kind.type, [])
+            return [kind.gid(n) for n in numbers if domain == shop and isinstance(n, int)]
+    raise Permanent(f"the body of this {REDACT} webhook is not a redaction's")
 
 
 async def subscribe(admin: Admin, uri: str, topics: Iterable[str]) -> None:

@@ -1,0 +1,1 @@
+"""Removes a row's content from everywhere that the database keeps it."""

@@ -57,6 +57,7 @@ class _Standing:
     result: Value = None
     cause: str | None = None
     seconds_left: float = 0
+    restored: bool = False
 
 
 class Ledger:
@@ -102,6 +103,8 @@ class Ledger:
                 standing = await self._standing(effect_id, effect)
                 if standing.status in ("succeeded", "failed"):
                     return standing
+                if standing.restored:  # it may have happened under an id that was lost
+                    raise _uncertain(effect_id, effect, standing)
                 attempt = Attempt(effect_id, standing.attempt)
                 is_given_up, is_over = standing.status == "uncertain", standing.seconds_left <= 0
                 async with self._attending(effect, attempt):

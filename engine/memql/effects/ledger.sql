@@ -1,5 +1,5 @@
 -- name: standing
-SELECT memql.effect_status(e) AS status, attempt, capability, arguments, result, cause,
+SELECT memql.effect_status(e) AS status, attempt, capability, arguments, result, cause, restored,
     extract(epoch FROM deadline - now())::float AS seconds_left
 FROM memql.effects e WHERE id = $1;
 
@@ -12,7 +12,7 @@ ON CONFLICT (id) DO UPDATE
 SET attempt = e.attempt + 1, status = 'acting', deadline = excluded.deadline,
     cause = NULL, resolved_by = NULL, settled_at = NULL
 WHERE e.attempt = $9 AND memql.effect_status(e) = $10
-RETURNING attempt;
+RETURNING CASE WHEN NOT restored THEN attempt END;
 
 -- name: settle
 UPDATE memql.effects

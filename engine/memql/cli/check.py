@@ -1,19 +1,21 @@
-"""`memql check`: the operator's verdict, with no cluster and no database."""
+"""`memql check`: the operator's verdict, offline or against a running installation."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import starmap
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from memql.cli.output import Json, Paths, print_json, print_table, tell
 from memql.language.diagnostics import Refusal, render
+from memql.language.values import Payload
 
 if TYPE_CHECKING:
-    from memql.resources.bundle import ConceptStatus
     from memql.resources.manifests import Manifests
+
+PLACE = ("domain", "file", "line", "column")
 
 
 @dataclass(frozen=True)
@@ -21,21 +23,34 @@ class _Verdict:
     manifests: "Manifests"
     refusals: Sequence[Refusal]
     warnings: Sequence[Refusal] = ()
-    concepts: "Sequence[ConceptStatus]" = ()
+    concepts: Sequence[Payload] = ()
+    impact: Payload = field(default_factory=dict)
+    """On a running installation: `changes` and `rows`."""
 
 
-def command(paths: Paths, as_json: Json = False) -> None:
+def command(
+    paths: Paths,
+    against: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            help="Report what applying them would do there. MEMQL_KEY must be an owner's.",
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """Check domains and resources as the operator would. Exits 1 on a refusal.
 
     Example: memql check examples/shop
     """
-    verdict = _judge(paths)
+    verdict = _judge(paths, against)
     if as_json:
         print_json(
             {
-                "concepts": [concept.model_dump() for concept in verdict.concepts],
+                "concepts": verdict.concepts,
                 "refusals": [_as_json(refusal) for refusal in verdict.refusals],
                 "warnings": [_as_json(warning) for warning in verdict.warnings],
+                **verdict.impact,
             }
         )
     else:
@@ -43,38 +58,65 @@ def command(paths: Paths, as_json: Json = False) -> None:
     raise typer.Exit(1 if verdict.refusals else 0)
 
 
-def _judge(paths: Sequence[Path]) -> _Verdict:
-    from memql.resources.bundle import concept_statuses
+def _judge(paths: Sequence[Path], against: str | None) -> _Verdict:
     from memql.resources.manifests import Manifests, load
     from memql.resources.refusals import Refused
-    from memql.runtime.admission import admit
 
+    if against == "":
+        raise typer.BadParameter("it is empty; give the API's URL", param_hint="--against")
     try:
         manifests = load(paths)
     except Refused as error:
         return _Verdict(Manifests(), error.refusals)
-    admission = admit(None, manifests.bundles, manifests.connectors)
+    return _judge_there(manifests, against) if against else _judge_here(manifests)
+
+
+def _judge_here(manifests: "Manifests") -> _Verdict:
+    from memql.resources.bundle import concept_statuses
+    from memql.runtime.admission import admit
 
     def placed(connector: str, found: Refusal) -> Refusal:
-        return manifests.documents["Connector", connector].refusal(
-            found.code, found.message, "spec"
-        )
+        return _at_connector(manifests, connector, found)
 
+    admission = admit(None, manifests.bundles, manifests.connectors)
     refusals = [found for _, some in sorted(admission.refusals.items()) for found in some]
     refusals += [
         placed(name, r) for name, some in admission.connector_refusals.items() for r in some
     ]
     warnings = [*admission.warnings, *starmap(placed, admission.connector_warnings.items())]
     concepts = concept_statuses(admission.program, manifests.bundles)
-    return _Verdict(manifests, refusals, warnings, concepts)
+    return _Verdict(manifests, refusals, warnings, [concept.model_dump() for concept in concepts])
+
+
+def _judge_there(manifests: "Manifests", url: str) -> _Verdict:
+    from memql.cli.impact import ask
+    from memql.cli.remote import remotely
+
+    def placed(given: Payload) -> Refusal:
+        found = Refusal(*(given[key] for key in ("code", "message", *PLACE, "sourceLine")))
+        return _at_connector(manifests, name, found) if (name := given["connector"]) else found
+
+    answer = remotely(lambda client: ask(client, manifests), url)
+    refusals, warnings = (list(map(placed, answer[key])) for key in ("refusals", "warnings"))
+    impact = {"changes": answer["changes"], "rows": answer["rows"]}
+    return _Verdict(manifests, refusals, warnings, answer["concepts"], impact)
+
+
+def _at_connector(manifests: "Manifests", name: str, found: Refusal) -> Refusal:
+    if document := manifests.documents.get(("Connector", name)):
+        return document.refusal(found.code, found.message, "spec")
+    return replace(found, message=f"the running Connector {name}: {found.message}")
 
 
 def _as_json(refusal: Refusal) -> dict[str, object]:
-    keys = ("code", "message", "domain", "file", "line", "column")
-    return {key: getattr(refusal, key) for key in keys}
+    return {key: getattr(refusal, key) for key in ("code", "message", *PLACE)}
 
 
 def _show(verdict: _Verdict) -> None:
+    if verdict.impact and (verdict.impact["changes"] or not verdict.refusals):
+        from memql.cli.impact import show
+
+        show(**verdict.impact)
     for label, found in (("warning", verdict.warnings), ("error", verdict.refusals)):
         for refusal in found:
             # With the path as it was given, an editor or a terminal can follow it.
@@ -82,8 +124,9 @@ def _show(verdict: _Verdict) -> None:
             tell(f"{label}: {render(replace(refusal, domain=str(directory)))}")
     if verdict.refusals:
         tell(f"{len(verdict.refusals)} refused")
-        return
-    rows = [
-        (c.id, c.data_state, c.data_origin, ",".join(c.data_mirrored_to)) for c in verdict.concepts
-    ]
-    print_table(("concept", "state", "origin", "mirrored to"), rows)
+    elif not verdict.impact:
+        rows = [
+            (c["id"], c["dataState"], c["dataOrigin"], ",".join(c["dataMirroredTo"]))
+            for c in verdict.concepts
+        ]
+        print_table(("concept", "state", "origin", "mirrored to"), rows)

@@ -9,13 +9,13 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-def remotely(work: Callable[["Client"], Awaitable[T]]) -> T:
+def remotely(work: Callable[["Client"], Awaitable[T]], url: str | None = None) -> T:
     import asyncio
 
     from memql.client import Client
 
     async def run() -> T:
-        async with Client.from_environment() as client:
+        async with Client.from_environment(url) as client:
             return await work(client)
 
     return asyncio.run(run())

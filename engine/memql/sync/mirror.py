@@ -39,7 +39,7 @@ def is_row_id(text: object) -> bool:
     )
 
 
-class _Served(NamedTuple):
+class Served(NamedTuple):
     version_field: str | None
     can_ask: bool
 
@@ -61,7 +61,7 @@ class News:
     version: Value = None
 
     def decide(
-        self, domain: _Served, concept: Concept, stored: writes.Stored | None
+        self, domain: Served, concept: Concept, stored: writes.Stored | None
     ) -> writes.Change | None:
         change, field = self.change, domain.version_field
         if isinstance(change, Record):
@@ -96,7 +96,7 @@ class Mirror:
         self._actor = connector_actor(term.name)
         self._redact = line.redact
         self._served = {
-            concept.id: _Served(domain.version_field, line.connector.can_get(concept.id))
+            concept.id: Served(domain.version_field, line.connector.can_get(concept.id))
             for concept in term.concepts.values()
             if concept.data_origin == term.name and (domain := domains.get(concept.id))
         }

@@ -73,8 +73,10 @@ class DevServer:
                 tell("What was refused keeps serving its last good version.")
 
     def _announce(self, url: str, made_key: str | None, embedded_url: str | None) -> None:
+        status_page = f"{url}/#key={made_key}" if made_key else f"{url}/"
         if self._as_json:
-            print_json({"url": url, "key": made_key, "databaseUrl": embedded_url}, indent=-1)
+            found = {"url": url, "key": made_key, "databaseUrl": embedded_url}
+            print_json(found | {"statusPage": status_page}, indent=-1)
             return
         concepts = self._workspace.admission.program.concepts.values()
         print_table(
@@ -86,7 +88,8 @@ class DevServer:
             ),
         )
         print(f"\nServing, and reloading on save. In another terminal:\n\n  export MEMQL_URL={url}")
-        print(f"  export MEMQL_KEY={made_key or '$MEMQL_OWNER_KEY'}\n", flush=True)
+        print(f"  export MEMQL_KEY={made_key or '$MEMQL_OWNER_KEY'}\n")
+        print(f"The status page is at {status_page}\n", flush=True)
 
 
 def _kept_key(data: Path) -> str:

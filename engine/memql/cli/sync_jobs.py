@@ -1,6 +1,8 @@
 """Waits for backfills and reconciles, with a progress bar each, and reports how they ended."""
 
 import asyncio
+import textwrap
+import time
 from collections.abc import Sequence
 from typing import Final
 
@@ -20,43 +22,49 @@ UNCLAIMED_SECONDS: Final = 10
 
 async def run(client: Client, verb: str, args: Payload) -> list[Payload]:
     jobs: list[Payload] = await client.builtin(f"platform.datasync{verb}", **args)
+    started = moving_at = time.monotonic()
+    has_warned = False
+    with _bars() as bars:
+        tasks = [bars.add_task(job["conceptId"], total=None, note="") for job in jobs]
+        while waiting := [job for job in jobs if "finishedAt" not in job]:
+            now = time.monotonic()
+            if not all("blockedBy" in job for job in waiting):
+                moving_at = now
+            elif now > moving_at + BLOCKED_SECONDS:
+                message = "the {kind} of {conceptId} is queued, but {blockedBy}".format(
+                    **waiting[0]
+                )
+                raise Conflict("sync_blocked", message)
+            is_unclaimed = all(job["status"] == "queued" for job in waiting)
+            if is_unclaimed and now > started + UNCLAIMED_SECONDS and not has_warned:
+                tell("Still queued: another job is ahead, or the connector's drain is not running.")
+                has_warned = True
+            await asyncio.sleep(POLL_SECONDS)
+            jobs = [
+                await client.builtin("platform.datasyncJob", jobId=job["id"])
+                if job in waiting
+                else job
+                for job in jobs
+            ]
+            for task, job in zip(tasks, jobs, strict=True):
+                total = max(job["expected"], job["checked"]) if job.get("expected") else None
+                note = textwrap.shorten(job.get("obstacle") or job["status"], 32)
+                bars.update(task, completed=job["checked"], total=total, note=note)
+    return jobs
+
+
+def _bars() -> Progress:
     console = Console(stderr=True)
-    columns = (
+    return Progress(
         TextColumn("{task.description}"),
         BarColumn(),
         TextColumn("{task.completed:,} records"),
         TimeElapsedColumn(),
         TextColumn("{task.fields[note]}", markup=False),
+        console=console,
+        transient=True,
+        disable=not console.is_terminal,
     )
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bars:
-        tasks = [bars.add_task(job["conceptId"], total=None, note="") for job in jobs]
-        blocked = queued = 0
-        while unfinished := [job for job in jobs if "finishedAt" not in job]:
-            await asyncio.sleep(POLL_SECONDS)
-            for job in unfinished:
-                job_now = await client.builtin("platform.datasyncJob", jobId=job["id"])
-                job.clear()
-                job.update(job_now)
-            for task, job in zip(tasks, jobs, strict=True):
-                total = max(job["expected"], job["checked"]) if job.get("expected") else None
-                note = job.get("obstacle") or job["status"]
-                bars.update(task, completed=job["checked"], total=total, note=note)
-            waiting = [job for job in jobs if "finishedAt" not in job]
-            blocked = blocked + 1 if waiting and all("blockedBy" in job for job in waiting) else 0
-            if blocked * POLL_SECONDS > BLOCKED_SECONDS:
-                job = waiting[0]
-                message = (
-                    f"the {job['kind']} of {job['conceptId']} is queued, but {job['blockedBy']}"
-                )
-                raise Conflict("sync_blocked", message)
-            queued += all(job["status"] == "queued" for job in jobs)
-            if queued == UNCLAIMED_SECONDS / POLL_SECONDS and all(
-                j["status"] == "queued" for j in jobs
-            ):
-                tell("Still queued: another job is ahead, or the connector's drain is not running.")
-    return jobs
 
 
 def report(jobs: Sequence[Payload], as_json: bool) -> bool:
@@ -68,7 +76,7 @@ def report(jobs: Sequence[Payload], as_json: bool) -> bool:
     statuses = {job["status"] for job in jobs}
     went_well = "complete" in statuses and "failed" not in statuses
     for job in jobs:
-        if job["status"] == "failed" or (job["status"] == "skipped" and "complete" not in statuses):
+        if job["status"] == "failed" or statuses == {"skipped"}:
             tell(f"error: the {job['kind']} of {job['conceptId']} did not finish: {job['error']}")
     return went_well
 

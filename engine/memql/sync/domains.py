@@ -1,7 +1,7 @@
 """A domain is one concept as one connector syncs it. This keeps their list, and their switches."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Final, Literal, TypeAlias
 
 from memql.language.actors import system_actor
@@ -12,7 +12,7 @@ from memql.store.sql import statements
 from memql.store.store import Store
 from memql.store.writer import Transaction
 from memql.store.writes import Change, Stored, Write
-from memql.sync import jobs, staging
+from memql.sync import jobs, queue, staging
 from memql.sync.contract import concepts_naming
 from memql.sync.mirror import refetch_topic
 
@@ -39,17 +39,17 @@ async def register(transaction: Transaction, connector: str) -> None:
     if ended := await connection.fetch(SQL["forget"], connector, named):
         ids = [state_id(connector, *domain) for domain in ended]
         await transaction.write([Write(STATE, i, ACTOR, _retire, {"kind": "engine"}) for i in ids])
-        await connection.execute(SQL["release_held"], connector)
+        await _release_held(connection, connector, [concept for concept, _ in ended])
     await connection.execute(SQL["register"], connector, named, suspended)
 
 
-async def set_paused(store: Store, connector: str, concepts: Iterable[str], paused: bool) -> None:
+async def set_paused(store: Store, connector: str, concepts: Collection[str], paused: bool) -> None:
     async with store.writer.transaction(None) as transaction:
         await register(transaction, connector)
         for concept in sorted(concepts):
             await transaction.connection.execute(SQL["pause"], connector, concept, paused)
         if not paused:
-            await transaction.connection.execute(SQL["release_held"], connector)
+            await _release_held(transaction.connection, connector, concepts)
         topics = (outbox.topic, staging.topic, refetch_topic, jobs.topic)
         transaction.topics |= {topic(connector) for topic in topics}
 
@@ -58,6 +58,11 @@ async def obstruct(
     connection: Connection, connector: str, why: Mapping[str, str | None], *, bound: bool
 ) -> None:
     await connection.execute(SQL["obstruct"], connector, why, bound)
+
+
+async def _release_held(connection: Connection, connector: str, concepts: Collection[str]) -> None:
+    await connection.execute(queue.SQL["lock"], connector)
+    await connection.execute(SQL["release_held"], connector, list(concepts))
 
 
 def _retire(_: Concept, stored: Stored | None) -> Change | None:

@@ -15,7 +15,11 @@ UPDATE memql.sync_domains SET suspended = $3 WHERE connector = $1 AND suspended 
 UPDATE memql.sync_domains SET paused = $3 WHERE (connector, concept) = ($1, $2);
 
 -- name: release_held
-UPDATE memql.inbound SET due_at = now() WHERE source = $1 AND due_at = 'infinity';
+-- Whatever must still wait is set back when it is next looked at.
+WITH webhooks AS (
+    UPDATE memql.inbound SET due_at = now() WHERE source = $1 AND due_at = 'infinity'
+)
+UPDATE memql.outbox SET due_at = created_at WHERE target = $1 AND concept = ANY ($2) AND due_at IS NULL;
 
 -- name: obstruct
 UPDATE memql.sync_domains SET obstacle = value, bound = $3 FROM jsonb_each_text($2)

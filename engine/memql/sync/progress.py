@@ -71,7 +71,7 @@ class Progress:
             grown = self._differences if len(self._differences) > self._saved_differences else None
             self._saved_differences = len(self._differences)
             await connection.execute(
-                SQL["save"], self.id, self.cursor, self.listings, dict(self.counts), grown
+                SQL["save"], self.id, self.cursor, self.listings, dict(+self.counts), grown
             )
 
     def differs(self, row_id: str, how: str, fields: Iterable[str] = (), **more: str) -> None:

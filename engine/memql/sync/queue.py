@@ -108,6 +108,7 @@ class Queue:
         # What happened to a claim is recorded whichever program is in force by now.
         async with self._db.transaction() as connection:
             await check_fence(connection, None, self._term.fence)
+            await connection.execute(SQL["lock"], self._term.name)
             await connection.execute(SQL["set_back"], self._term.name, given)
             if dead := [setback for setback in setbacks if setback.dies]:
                 attempts = [setback.claim.attempts - setback.refund for setback in dead]

@@ -335,10 +335,12 @@ async def test_a_new_target_is_sent_each_existing_row_once(launch, acme):
 
 
 async def test_entries_for_a_dropped_target_wait_for_a_decision(launch, acme):
-    site = await launch(ORIGIN, spec=SPEC | {"paused": True})
+    site = await launch(ORIGIN)
+    await site.pause()
     await site.price("a", 1)
+    await eventually(lambda: site.db.pool.fetchval("SELECT due_at IS NULL FROM memql.outbox"))
 
-    await site.app.apply("concept price { cents int! }", {"acme": SPEC})
+    await site.app.apply("concept price { cents int! }")
 
     (dead,) = await site.entries("dead", 1)
     assert "no longer mirrored" in dead["lastError"]

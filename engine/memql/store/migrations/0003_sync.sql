@@ -35,7 +35,8 @@ CREATE TABLE memql.outbox (
     seq            bigint GENERATED ALWAYS AS IDENTITY,
     version        bigint,
     created_at     timestamptz NOT NULL DEFAULT now(),
-    -- Null while it waits behind an earlier version of its row, where no claim has to step over it.
+    -- Null while it waits for an earlier version of its row, or for a pause to end, so that claims
+    -- do not have to step over it.
     due_at         timestamptz DEFAULT now(),
     claimed_until  timestamptz,
     attempts       int NOT NULL DEFAULT 0 CHECK (attempts >= 0),
@@ -84,16 +85,17 @@ CREATE TABLE memql.remote_ids (
     PRIMARY KEY (concept, row_id, target)
 );
 
--- Whoever puts an old version into a target's queue holds this, as claims do. Otherwise a newer
--- version could go out between their look at the row and their commit.
+-- Held by whoever changes a target's queue, except by appending a write's own entry. Otherwise a
+-- newer version could go out just as an old one was put back, or an entry be set behind just as
+-- what it waits for ended.
 CREATE FUNCTION memql.lock_outbox(target text) RETURNS void LANGUAGE sql
     RETURN pg_advisory_xact_lock(hashtextextended('memql outbox ' || target, 0));
 
 -- Looks at the oldest due entries, and at most one suspect. It claims each that is first in its
--- row, counting the attempt, and sets the others `behind`.
+-- row and not paused, counting the attempt, and sets the others `behind`.
 --
--- Here and below, lookups are scalar subqueries: a join planned while the queue was empty would go
--- on scanning it.
+-- Here and below, entries are found by scalar subqueries and changed by ctid alone. Given any choice,
+-- a plan made while the queue was empty would go on scanning it.
 CREATE FUNCTION memql.claim_entries(
     program text, lease text, lease_epoch bigint,
     connector text, ordinary int, suspects int, seconds float8
@@ -107,6 +109,7 @@ SET jit = off AS $$
 DECLARE
     paused_concepts text[];
     due tid[];
+    waiting tid[];
     until timestamptz;
 BEGIN
     PERFORM memql.fence(program, lease, lease_epoch), memql.lock_outbox(connector);
@@ -114,28 +117,25 @@ BEGIN
     paused_concepts := memql.held_concepts(connector) || ARRAY(
         SELECT concept FROM memql.sync_domains d
         WHERE d.connector = claim_entries.connector AND paused);
-    due := ARRAY(
-        SELECT e.ctid FROM (VALUES (true, suspects), (false, ordinary)) AS kind(is_suspect, most),
-        LATERAL (
-            SELECT ctid FROM memql.outbox
-            WHERE target = connector AND suspect = is_suspect AND due_at <= now()
-                AND claimed_until IS NULL AND concept <> ALL (paused_concepts)
-            ORDER BY due_at, seq LIMIT most) e);
-    RETURN QUERY
-    WITH followers AS (
-        UPDATE memql.outbox e SET due_at = NULL
-        WHERE ctid = ANY (due) AND version > 1 AND (
+    SELECT array_agg(place) FILTER (WHERE waits), array_agg(place) FILTER (WHERE waits IS NOT TRUE)
+    INTO waiting, due
+    FROM (VALUES (true, suspects), (false, ordinary)) AS kind(is_suspect, most), LATERAL (
+        SELECT ctid AS place, concept = ANY (paused_concepts) OR version > 1 AND (
             SELECT true FROM memql.outbox earlier
             WHERE (earlier.concept, earlier.row_id, earlier.target) = (e.concept, e.row_id, e.target)
                 AND earlier.version < e.version
-            LIMIT 1)
-        RETURNING key
-    )
-    SELECT true, key, '', '', 0::bigint, '', NULL::bytea, NULL, false, 0, false FROM followers;
+            LIMIT 1) AS waits
+        FROM memql.outbox e
+        WHERE target = connector AND suspect = is_suspect AND due_at <= now()
+            AND claimed_until IS NULL
+        ORDER BY due_at, seq LIMIT most) oldest;
+    RETURN QUERY
+    UPDATE memql.outbox SET due_at = NULL WHERE ctid = ANY (waiting)
+    RETURNING true, key, '', '', 0::bigint, '', NULL::bytea, NULL, false, 0, false;
     RETURN QUERY
     WITH claimed AS (
         UPDATE memql.outbox SET claimed_until = until, attempts = attempts + 1
-        WHERE ctid = ANY (due) AND due_at IS NOT NULL
+        WHERE ctid = ANY (due)
         RETURNING *
     )
     SELECT false, e.key, e.concept, e.row_id, e.version, e.action,
@@ -159,7 +159,8 @@ CREATE FUNCTION memql.close_entries(
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
 SET jit = off AS $$
 BEGIN
-    PERFORM memql.fence(NULL, lease, lease_epoch), set_config('synchronous_commit', 'off', true);
+    PERFORM memql.fence(NULL, lease, lease_epoch), memql.lock_outbox(connector);
+    PERFORM set_config('synchronous_commit', 'off', true);
     WITH closed AS (
         DELETE FROM memql.outbox WHERE ctid = ANY (ARRAY(
             SELECT (

@@ -9,9 +9,12 @@ import prometheus_client
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from memql.api import openapi
+from memql.api import openapi, status_page
 from memql.api.authentication import Authenticator
+from memql.api.changes import Feed
 from memql.api.messages import MAX_BODY_BYTES
+from memql.api.metrics import Metrics
+from memql.api.preview import PreviewRoutes
 from memql.api.problems import problem_for
 from memql.api.routes import ACTOR, Routes
 from memql.errors import Conflict, Unavailable
@@ -41,7 +44,7 @@ async def listening(engine: Engine, host: str | None, port: int) -> AsyncIterato
 
 
 def _application(engine: Engine) -> web.Application:
-    authenticator = Authenticator(engine)
+    authenticator, gauges = Authenticator(engine), Metrics(engine)
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -66,7 +69,7 @@ def _application(engine: Engine) -> web.Application:
 
     async def metrics(_: web.Request) -> web.Response:
         headers = {"Content-Type": prometheus_client.CONTENT_TYPE_LATEST}
-        return web.Response(body=prometheus_client.generate_latest(), headers=headers)
+        return web.Response(body=await gauges.scrape(), headers=headers)
 
     async def description(_: web.Request) -> web.Response:
         document = openapi.encoded(engine.store.program)
@@ -78,6 +81,8 @@ def _application(engine: Engine) -> web.Application:
     )
     if BFF in engine.roles:
         app.add_routes([*Routes(engine).table(), web.get("/openapi.json", description)])
+        app.add_routes([*PreviewRoutes(engine.store).table(), web.get("/", status_page.serve)])
+        Feed(engine.store, authenticator).add_to(app)
     return app
 
 

@@ -210,6 +210,7 @@ async def test_losing_every_database_connection_loses_no_work(launch, acme):
     await site.pause(False)
     await eventually(lambda: len({entry.key for entry in acme.pushed}) == 40)
 
+    site = await launch(None, roles=["bff"])  # whose connections were not cut
     await site.entries("delivered", 40)
     await site.settled()
     assert len(await site.mirror()) == 40

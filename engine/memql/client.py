@@ -23,6 +23,7 @@ T = TypeVar("T")
 Kind: TypeAlias = Literal["query", "mutation", "logic", "automation", "builtin"]
 
 DEFAULT_URL: Final = "http://127.0.0.1:8080"
+FOLLOW_SECONDS: Final = 20
 _ERRORS: Final = {
     kind.status: kind
     for kind in (*errors.MemqlError.__subclasses__(), errors.TooLarge)
@@ -69,10 +70,10 @@ class Client:
         )
 
     @classmethod
-    def from_environment(cls) -> Self:
+    def from_environment(cls, url: str | None = None) -> Self:
         if not (key := os.environ.get("MEMQL_KEY")):
             raise errors.Unauthenticated("unauthenticated", "set MEMQL_KEY to an API key")
-        return cls(os.environ.get("MEMQL_URL") or DEFAULT_URL, key)
+        return cls(url or os.environ.get("MEMQL_URL") or DEFAULT_URL, key)
 
     async def __aenter__(self) -> Self:
         return self
@@ -121,12 +122,31 @@ class Client:
         path = ("v1", "rows", concept, row_id, "history")
         return [msgspec.convert(each, Version) async for each in self._pages("GET", path)]
 
+    async def changes(
+        self, concept: str, cursor: str | None = None, *, wait: float | None = None
+    ) -> Page[list[Version]]:
+        """The changes after `cursor`, or from the start. With none, it waits `wait` seconds."""
+        query = {} if wait is None else {"wait": str(wait)}
+        page = await self.request("GET", ("v1", "changes", concept), None, cursor, **query)
+        return Page(msgspec.convert(page.result, list[Version]), page.cursor)
+
+    async def follow(
+        self, concept: str, cursor: str | None = None
+    ) -> AsyncIterator[Page[list[Version]]]:
+        """Pages of changes, for ever. Save each one's cursor with the work that it causes."""
+        while True:
+            page = await self.changes(concept, cursor, wait=FOLLOW_SECONDS)
+            cursor = page.cursor
+            if page.result:
+                yield page
+
     async def request(
         self,
         method: str,
         path: tuple[str, ...],
         body: Payload | None = None,
         cursor: str | None = None,
+        **query: str,
     ) -> Page[Value]:
         """Any route. Each segment of `path` is escaped."""
         address = "/".join([self._url, *(quote(segment, safe=":") for segment in path)])
@@ -135,7 +155,7 @@ class Client:
                 method,
                 URL(address, encoded=True),
                 data=None if body is None else encode_json(body),
-                params={"cursor": cursor} if cursor else None,
+                params={**query, "cursor": cursor} if cursor else query,
                 allow_redirects=False,
             ) as response:
                 content = await response.read()

@@ -67,6 +67,37 @@ paths:
                   result: {type: array, items: {$ref: "#/components/schemas/Version"}}
                   cursor: {$ref: "#/components/schemas/Cursor"}
         default: *problem
+  /v1/changes/{concept}:
+    get:
+      operationId: changes
+      summary: Every version of a concept's rows that was committed after the cursor
+      parameters:
+        - {name: concept, in: path, required: true, schema: {type: string}}
+        - $ref: "#/components/parameters/cursor"
+        - name: wait
+          in: query
+          schema: {type: number, minimum: 0, maximum: 60, default: 2}
+          description: The seconds to wait if there is no change yet. A stream ignores it.
+        - name: Last-Event-ID
+          in: header
+          schema: {type: string}
+          description: A cursor, which takes the place of the one in the query.
+      responses:
+        "200":
+          description: >-
+            A page of changes, which is empty once the caller has caught up. With
+            `Accept: text/event-stream`, an event for each: its `data` is the version, and its `id`
+            a cursor. An event named `problem` ends the stream.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [result, cursor]
+                properties:
+                  result: {type: array, items: {$ref: "#/components/schemas/Version"}}
+                  cursor: {type: string, description: Where to go on from. Never null.}
+            text/event-stream: {schema: {type: string}}
+        default: *problem
   /v1/keys:
     get:
       operationId: listKeys
@@ -95,6 +126,8 @@ paths:
               properties:
                 user: {type: string, pattern: "^[\\w.@+|-]{1,200}$"}
                 role: {$ref: "#/components/schemas/Role"}
+                readOnly: {type: boolean}
+                domains: {type: [array, "null"], items: {type: string}, minItems: 1}
       responses:
         "201": &one-key
           description: The key. Only the reply that creates it holds its secret.
@@ -125,6 +158,40 @@ paths:
           application/json: {schema: {}}
       responses:
         "202": {description: "It is stored, and will be applied."}
+        default: *problem
+  /v1/preview:
+    post:
+      operationId: previewEdit
+      summary: What applying an edit would do. For owners; it changes nothing
+      requestBody: &edit
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                domains:
+                  description: From each domain to its files' text.
+                  type: object
+                  additionalProperties: {type: object, additionalProperties: {type: string}}
+                connectors:
+                  description: From each Connector's name to its spec.
+                  type: object
+                  additionalProperties: {type: object}
+      responses:
+        "200": {description: "`{concepts, refusals, warnings, changes, reshaped}`, under `result`."}
+        default: *problem
+  /v1/preview/{concept}:
+    post:
+      operationId: previewRows
+      summary: Validate some of a concept's stored rows against an edit
+      parameters:
+        - {name: concept, in: path, required: true, schema: {type: string}}
+        - {name: cursor, in: query, schema: {type: string}}
+      requestBody: *edit
+      responses:
+        "200": {description: "`{checked, invalid, examples}` under `result`, and a `cursor`."}
         default: *problem
 components:
   securitySchemes:
@@ -203,6 +270,9 @@ components:
         id: {type: string}
         user: {type: string}
         role: {$ref: "#/components/schemas/Role"}
+        readOnly: {type: boolean}
+        domains: {type: [array, "null"], items: {type: string}, description: Null for all.}
+        declaredBy: {type: [string, "null"], description: The name of its ApiKey resource.}
         key: {type: string}
         createdAt: {type: string, format: date-time}
         revokedAt: {type: [string, "null"], format: date-time}

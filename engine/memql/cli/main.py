@@ -5,7 +5,22 @@ import sys
 
 import typer
 
-from memql.cli import bundle, call, check, dev, effect, key, outbox, run, serve, sync, worker
+from memql.cli import (
+    bundle,
+    call,
+    check,
+    connector,
+    dev,
+    effect,
+    erase,
+    key,
+    outbox,
+    restore,
+    run,
+    serve,
+    sync,
+    worker,
+)
 from memql.cli import eval as evaluate
 from memql.cli.output import print_json, tell
 from memql.errors import MemqlError
@@ -22,10 +37,13 @@ app.command("check")(check.command)
 app.command("eval", context_settings={"ignore_unknown_options": True})(evaluate.command)
 app.command("bundle")(bundle.command)
 app.command("call")(call.command)
+app.command("erase")(erase.command)
 app.command("serve")(serve.command)
 app.add_typer(key.app, name="key", no_args_is_help=True)
+app.add_typer(connector.app, name="connector", no_args_is_help=True)
 app.add_typer(sync.app, name="sync", no_args_is_help=True)
 app.add_typer(outbox.app, name="outbox", no_args_is_help=True)
+app.add_typer(restore.app, name="restore", no_args_is_help=True)
 app.add_typer(run.app, name="run", no_args_is_help=True)
 app.add_typer(effect.app, name="effect", no_args_is_help=True)
 app.add_typer(worker.app, name="worker", no_args_is_help=True)

@@ -12,7 +12,7 @@ from memql.language.concepts import Concept
 from memql.language.constructs import Automation
 from memql.language.validation import storable
 from memql.language.values import Payload, Row, Value, encode_json, format_instant
-from memql.store import events, outbox
+from memql.store import events, leftovers, outbox
 from memql.store.authorization import USER, admit_overwrite, admit_writer, guards_stored_rows
 from memql.store.database import Connection
 from memql.store.fences import Fence
@@ -154,10 +154,11 @@ class Batch:
             hooks = self._subscriptions
             automations = (hooks.before_update if exists else hooks.before_create).get(concept.id)
             if automations:
+                row.payload = link(concept, row.payload)  # a body sees canonical ids
                 await self._before_write(automations, row, write.actor)
             if concept.relationships:
                 row.payload = link(concept, row.payload)
-            _validate(concept, row.payload, stored)
+            leftovers.validate(concept, row.payload, stored.payload if stored else None)
         self._append(write, concept, slot, row, change, created_at)
         return row
 
@@ -247,11 +248,3 @@ class Batch:
     async def _role_of(self, user_id: str) -> str | None:
         _, *found = await self._connection.fetch(SQL["read"], {USER: [user_id]})
         return found[0]["payload"]["role"] if found else None
-
-
-def _validate(concept: Concept, payload: Payload, stored: Stored | None) -> None:
-    """A stored field that the concept has since dropped is carried along, and blocks nothing."""
-    if stored and (dropped := stored.payload.keys() - concept.schema.fields.keys()):
-        carried = {name for name in dropped if payload.get(name) == stored.payload[name]}
-        payload = {name: value for name, value in payload.items() if name not in carried}
-    concept.schema.validate(payload)

@@ -20,9 +20,10 @@ BEGIN
     END LOOP;
 END $$;
 
--- For a batch of rows, one statement moves each current row and appends its versions,
--- outbox entries, events and journal steps. It returns the numbers (n) of the rows that another
--- writer moved first. Those get nothing appended, and stay locked until the transaction ends.
+-- For a batch of rows, one statement moves each current row and appends its versions, their entry
+-- in the change feed, outbox entries, events and journal steps. It returns the numbers (n) of the
+-- rows that another writer moved first. Those get nothing appended, and stay locked until the
+-- transaction ends.
 --
 -- An entry of `batch` is a version. One with a `revision` is the last of its row, and one that is
 -- not `appended` only moves the row's stamp.
@@ -32,8 +33,12 @@ CREATE FUNCTION memql.write(
 ) RETURNS int[] LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     beaten int[];
+    suffix text;
 BEGIN
     PERFORM memql.fence(program, lease, lease_epoch);
+    IF outbox <> '[]' THEN
+        suffix := memql.key_suffix();
+    END IF;
     IF steps <> '[]' THEN
         PERFORM memql.fence_runs(steps);
     END IF;
@@ -69,9 +74,13 @@ BEGIN
             concept, id, version, created_at, created_by, retired, provenance, payload)
         SELECT concept, id, version, created_at, created_by, retired, provenance, payload
         FROM lost, incoming WHERE appended AND n <> ALL (numbers)
+    ), announced AS (
+        INSERT INTO memql.changes (concept, ids, versions)
+        SELECT concept, array_agg(id ORDER BY n, version), array_agg(version ORDER BY n, version)
+        FROM lost, incoming WHERE appended AND n <> ALL (numbers) GROUP BY concept
     ), entries AS (
         INSERT INTO memql.outbox (target, concept, row_id, version, action, key)
-        SELECT target, concept, row_id, version, action, key
+        SELECT target, concept, row_id, version, action, key || suffix
         FROM lost, jsonb_to_recordset(outbox) AS e(
             n int, target text, concept text, row_id text, version bigint, action text, key text)
         WHERE n <> ALL (numbers)

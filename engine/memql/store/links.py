@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from memql.errors import Invalid
 from memql.language.concepts import Concept
 from memql.language.ids import strip_prefix
-from memql.language.values import Payload, Row, Value
+from memql.language.values import Payload, Row, Value, text
 
 
 def link(concept: Concept, payload: Payload) -> Payload:
@@ -42,16 +42,32 @@ def result_for_client(concepts: Mapping[str, Concept], value: Value) -> Value:
         return value
     shown = {key: result_for_client(concepts, item) for key, item in value.items()}
     if isinstance(row_id := value.get("id"), str):
-        named = value.get("concept")
-        concept = concepts.get(named) if isinstance(named, str) else None
-        shown["id"] = row_id.removeprefix(f"{concept.id}:") if concept else strip_prefix(row_id)
+        prefix = row_id.removesuffix(f":{strip_prefix(row_id, concepts)}")
+        concept = concepts.get(text(value.get("concept", prefix)))
+        shown["id"] = _short_link(concept.id, row_id) if concept else strip_prefix(row_id)
         if concept and isinstance(value.get("payload"), dict):
             shown["payload"] = payload_for_client(concept, value["payload"])
+        elif concept:
+            shown = _map_shaped_links(concept, shown)
     return shown
 
 
+def _map_shaped_links(concept: Concept, shaped: Payload) -> Payload:
+    """A shape holds a path's value under the path's last key."""
+    for relationship in concept.relationships:
+        if relationship.outgoing:
+            shorten = partial(_short_link, relationship.target)
+            for start in range(len(relationship.keys)):
+                shaped = _map_at(shaped, relationship.keys[start:], shorten)
+    return shaped
+
+
+def _short_link(target: str, value: str) -> str:
+    return value.removeprefix(f"{target}:")
+
+
 def payload_for_client(concept: Concept, payload: Payload) -> Payload:
-    payload = _map_links(concept, payload, lambda target, v: v.removeprefix(f"{target}:"))
+    payload = _map_links(concept, payload, _short_link)
     if hidden := internal_fields(concept):
         return {name: value for name, value in payload.items() if name not in hidden}
     return payload

@@ -111,6 +111,76 @@ async def test_merge_annotations(start, annotation, stored, written, expected):
     assert (await client.mutation("t.edit", fields=written)).payload == {"title": "Jam", **expected}
 
 
+CREWS = """
+concept person { name string }
+concept crew {
+  memberIds  []string
+  leadId     string
+  seenLead   string
+  email      string @pii @pattern("@")
+  contact    { phone string @pii  city string }
+  visits     []object { address string @pii  floor int }
+  @relationship(type="contains", field="memberIds", target=person, direction="outgoing")
+  @relationship(type="references", field="leadId", target=person, direction="outgoing")
+}
+mutation crew save { args { fields object! } insert { id: "c", payload: args.fields } }
+@addToSet("memberIds")
+mutation crew join { args { who string! } update { id: "c", memberIds: args.who } }
+@removeFromSet("memberIds")
+mutation crew leave { args { who string! } update { id: "c", memberIds: args.who } }
+@scrubPii
+mutation crew forget { update { id: "c" } }
+@row shape crew card { row.id  leadId }
+query crew cards { shape card }
+logic listed { return query cards() }
+"""
+
+
+async def test_a_set_of_relationships_is_edited_by_short_id(start):
+    client = (await start(CREWS)).client
+    await client.mutation("t.save", fields={"memberIds": ["ada", "bo"]})
+
+    assert (await client.mutation("t.join", who="ada")).payload == {"memberIds": ["ada", "bo"]}
+    assert (await client.mutation("t.leave", who="ada")).payload == {"memberIds": ["bo"]}
+
+
+async def test_scrubbing_reaches_into_blocks_and_removes_what_cannot_be_zero(start):
+    client = (await start(CREWS)).client
+    contact, visit = {"phone": "555", "city": "Oslo"}, {"address": "1 Elm", "floor": 2}
+    await client.mutation("t.save", fields={"email": "a@b", "contact": contact, "visits": [visit]})
+
+    assert (await client.mutation("t.forget")).payload == {
+        "contact": {"phone": "", "city": "Oslo"},
+        "visits": [{"address": "", "floor": 2}],
+    }
+
+
+async def test_scrubbing_says_why_it_cannot_clear_a_required_field(start):
+    client = (await start(CREWS.replace("string @pii @pattern", "string! @pii @pattern"))).client
+    await client.mutation("t.save", fields={"email": "a@b"})
+
+    with pytest.raises(Invalid, match="cannot clear email"):
+        await client.mutation("t.forget")
+
+
+async def test_a_before_write_body_sees_a_written_relationship_as_canonical(start):
+    note = """
+    @trigger(before="write", concept="v1:t:crew")
+    automation note { row.seenLead = row.leadId }"""
+    client = (await start(CREWS + note)).client
+
+    row = await client.mutation("t.save", fields={"leadId": "ada"})
+
+    assert row.payload == {"leadId": "ada", "seenLead": "v1:t:person:ada"}
+
+
+async def test_shaped_rows_that_a_logic_returns_have_short_ids(start):
+    client = (await start(CREWS)).client
+    await client.mutation("t.save", fields={"leadId": "ada"})
+
+    assert await client.logic("t.listed") == [{"id": "c", "leadId": "ada"}]
+
+
 async def test_create_only_fields_are_written_once(start):
     client = (await start(edit('@createOnly("status")', "insert"))).client
     await client.mutation("t.edit", fields={"title": "Jam", "status": "new"})

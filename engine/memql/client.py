@@ -24,11 +24,11 @@ Kind: TypeAlias = Literal["query", "mutation", "logic", "automation", "builtin"]
 
 DEFAULT_URL: Final = "http://127.0.0.1:8080"
 FOLLOW_SECONDS: Final = 20
-_ERRORS: Final = {
-    kind.status: kind
-    for kind in (*errors.MemqlError.__subclasses__(), errors.TooLarge)
-    if kind.__module__ == errors.__name__
-}
+_KINDS: Final[list[type[errors.MemqlError]]] = [
+    *errors.MemqlError.__subclasses__(),
+    errors.TooLarge,
+]
+_ERRORS: Final = {kind.status: kind for kind in _KINDS if kind.__module__ == errors.__name__}
 
 
 class Page(msgspec.Struct, Generic[T]):

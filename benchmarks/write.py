@@ -69,7 +69,7 @@ async def http_write(postgres: Postgres) -> Result:
     async with postgres.database() as url:
         await harness.install(url, PRICES, CONNECTORS)
         async with harness.engine(url) as engine:
-            key = (await engine.keys.create("seller", "writer", OWNER))["key"]
+            key = (await engine.keys.create({"user": "seller", "role": "writer"}, OWNER))["key"]
         async with harness.api(url) as port:
             path = "/v1/mutation/bench.setPrice"
             ours = await harness.http_rate(

@@ -74,6 +74,8 @@ networkPolicy:
   enabled: true
   # If given, only these peers may reach the engines.
   enginesFrom: []
+  # More peers that may reach the bundled database, such as a dashboard that reads SQL views.
+  databaseFrom: []
 
 # docs/metrics.md describes these. The first two need the Prometheus Operator's CRDs.
 monitoring:

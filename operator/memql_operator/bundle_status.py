@@ -7,7 +7,7 @@ from memql.language.diagnostics import Refusal
 from memql.resources.bundle import BundleStatus, RefusalStatus, ScheduleStatus, concept_statuses
 from memql.resources.refusals import summarize
 from memql.runtime.admission import Admission
-from memql.store.programs import ProgramSource
+from memql_operator.analysts import Views
 from memql_operator.conditions import LONGEST_MESSAGE, Finding, Reason, conditions
 from memql_operator.fleet import Fleet
 from memql_operator.kube import Object, name_of
@@ -19,13 +19,15 @@ MOST_REFUSALS: Final = 100
 
 
 def bundle_status(
-    bundle: Object, proposal: Proposal, admission: Admission, fleet: Fleet, now: str
+    bundle: Object, proposal: Proposal, admission: Admission, fleet: Fleet, now: str, views: Views
 ) -> BundleStatus:
     name, source, program = name_of(bundle), admission.source, admission.program
     claim = proposal.claims.get(name)
     refusals = proposal.bundle_refusals.get(name) or admission.refusals.get(claim or "", [])
     domain = next((d for d in (claim, proposal.former.get(name)) if d in source.domains), claim)
     files = source.domains.get(domain or "")
+    digest = source.digest_of(domain) if domain and files else None
+    in_sql = views.finding(domain, digest)
     concepts = concept_statuses(program, [domain])
     roles = sorted({BFF, *(placed_roles(program, domain) if domain else ())})
 
@@ -36,16 +38,20 @@ def bundle_status(
         ready = absence
     elif not fleet.serves(lambda served: served.domains.get(domain), source):
         ready = Finding(Reason.PROGRESSING, "waiting for the engines to load it")
+    elif in_sql and in_sql.reason is Reason.PROGRESSING:
+        ready = in_sql
     else:
         plural = "" if len(concepts) == 1 else "s"
         ready = Finding(Reason.SERVING, f"serving {len(concepts)} concept{plural}")
     trouble = next(filter(None, map(fleet.trouble, roles)), None)
+    judged = {"Ready": ready, "ViewsReady": in_sql} if in_sql else {"Ready": ready}
 
     return BundleStatus(
         observed_generation=bundle["metadata"]["generation"],
-        conditions=conditions(bundle, now, {"Ready": ready}, {"Degraded": trouble}),
+        conditions=conditions(bundle, now, judged, {"Degraded": trouble}),
         domain=domain,
-        digest=ProgramSource({domain: files}).digest if domain and files else None,
+        digest=digest,
+        reader_role=views.role if in_sql else None,
         concepts=concepts,
         schedules=[
             ScheduleStatus(name=a.name, schedule=t.cron, node=t.node, lease=t.lease)

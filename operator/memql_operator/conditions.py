@@ -29,6 +29,11 @@ class Reason(enum.StrEnum):
     SECRET_RESERVED = "SecretReserved"
     BIND_FAILED = "BindFailed"
     CONCEPT_NOT_SYNCED = "ConceptNotSynced"
+    READER_ROLE_MISSING = "ReaderRoleMissing"
+    NAME_TAKEN = "NameTaken"
+    VIEW_IN_USE = "ViewInUse"
+    VIEW_HAS_DEPENDENTS = "ViewHasDependents"
+    VIEW_FAILED = "ViewFailed"
 
 
 STALLING: Final = {Reason.REFUSED, Reason.ENGINE_REFUSED, Reason.SECRET_RESERVED}

@@ -43,13 +43,22 @@ class Installation(Model):
         return f"{self.release}-webhook-keys"
 
     @property
+    def reader_secret(self) -> str:
+        return f"{self.release}-reader"
+
+    @property
     def engine_account(self) -> str:
         return f"{self.release}-engine"
 
     @property
     def own_secrets(self) -> set[str]:
         """No resource may name these: whoever can write a Connector could send them anywhere."""
-        generated = (self.owner_secret, self.webhook_secret, self.database_secret)
+        generated = (
+            self.owner_secret,
+            self.webhook_secret,
+            self.database_secret,
+            self.reader_secret,
+        )
         pulling = (secret["name"] for secret in self.pull_secrets)
         return {*generated, *pulling, self.ca_secret, *self.env_secrets}
 

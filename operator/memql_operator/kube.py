@@ -20,6 +20,7 @@ REQUEST_SECONDS: Final = 20
 class Kind(enum.Enum):
     BUNDLE = API_VERSION, "bundles"
     CONNECTOR = API_VERSION, "connectors"
+    API_KEY = API_VERSION, "apikeys"
     CONFIG_MAP = "v1", "configmaps"
     DEPLOYMENT = "apps/v1", "deployments"
     EVENT = "v1", "events"

@@ -10,13 +10,16 @@ from asyncpg import PostgresError
 
 from memql.coordination.services import supervise
 from memql.errors import MemqlError, Unavailable
+from memql.language.diagnostics import Refusal
+from memql.resources.api_key import Declarations
 from memql.resources.connector import DomainStatus
 from memql.runtime.admission import Admission
-from memql.store import programs, replicas
+from memql.store import keys, programs, replicas
 from memql.store.database import Database, explain
 from memql.store.hints import Hints
 from memql.store.migrate import migrate
 from memql.store.programs import ProgramSource
+from memql.store.views import gates, reader
 from memql.sync import health, jobs
 from memql_operator.proposals import Proposal, judge
 
@@ -69,6 +72,18 @@ class Ledger:
         self._judged = proposal, admission
         self.sources |= {source.digest: source for source in (accepted, admission.source)}
         return admission
+
+    async def declare_keys(self, declared: Declarations) -> dict[str, str | Refusal]:
+        async with self._connected(READ_SECONDS) as db:
+            return await keys.declare(db, declared)
+
+    async def views(self) -> tuple[list[gates.State], reader.Reader]:
+        async with self._connected(READ_SECONDS) as db:
+            return await gates.states(db), await reader.find(db)
+
+    async def set_password(self, role: reader.Reader, password: str) -> bool:
+        async with self._connected(READ_SECONDS) as db:
+            return await reader.set_password(db, role, password)
 
     async def heartbeats(self) -> list[replicas.Replica]:
         async with self._connected(READ_SECONDS) as db:

@@ -16,7 +16,9 @@ DATA: Final = Path("/var/lib/memql/postgres")
 PASSWORD: Final = Path("/etc/memql/database/password")
 SOCKETS: Final = "/tmp"
 # The superuser gets in only through the socket, which no other pod can reach.
-ACCESS: Final = "local all postgres trust\nhost memql memql all scram-sha-256\n"
+ACCESS: Final = (
+    "local all postgres trust\nhost all postgres all reject\nhost memql all all scram-sha-256\n"
+)
 
 
 def main() -> None:

@@ -6,4 +6,10 @@ SET log_statement = none;
 SELECT 'CREATE ROLE memql LOGIN' WHERE to_regrole('memql') IS NULL \gexec
 SELECT 'CREATE DATABASE memql OWNER memql'
 WHERE NOT EXISTS (SELECT FROM pg_database WHERE datname = 'memql') \gexec
-ALTER ROLE memql PASSWORD :'password';
+-- CREATEROLE is for the analysts' reader. It gives no hold on a role that memql did not create.
+ALTER ROLE memql CREATEROLE PASSWORD :'password';
+-- The fences are advisory locks, so an analyst who took one could hold up every write.
+\connect memql
+SELECT format('GRANT EXECUTE ON FUNCTION %s TO memql', oid::regprocedure),
+    format('REVOKE EXECUTE ON FUNCTION %s FROM PUBLIC', oid::regprocedure)
+FROM pg_proc WHERE proname ~ '^pg_(try_)?advisory_' \gexec

@@ -38,7 +38,7 @@ def propose(snapshot: Snapshot) -> Proposal:
     _propose_bundles(proposal, snapshot)
     for name, connector in snapshot.connectors.items():
         try:
-            proposal.connectors[name] = _spec(ConnectorSpec, connector)
+            proposal.connectors[name] = spec_of(ConnectorSpec, connector)
         except Refused as error:
             proposal.connector_refusals[name] = list(error.refusals)
     return proposal
@@ -69,9 +69,9 @@ def _propose_bundles(proposal: Proposal, snapshot: Snapshot) -> None:
     config_maps = {name: body.get("data", {}) for name, body in snapshot.config_maps.items()}
     held = {name: body.get("status", {}).get("domain") for name, body in snapshot.bundles.items()}
     holders = {domain: name for name, domain in held.items() if domain}
-    for name in _oldest_first(snapshot.bundles):
+    for name in oldest_first(snapshot.bundles):
         try:
-            spec = _spec(BundleSpec, snapshot.bundles[name])
+            spec = spec_of(BundleSpec, snapshot.bundles[name])
             domain = spec.domain_of(name)
             if (holder := holders.setdefault(domain, name)) != name:
                 message = (
@@ -87,11 +87,11 @@ def _propose_bundles(proposal: Proposal, snapshot: Snapshot) -> None:
             proposal.former[name] = held[name]
 
 
-def _oldest_first(bodies: Mapping[str, Object]) -> list[str]:
+def oldest_first(bodies: Mapping[str, Object]) -> list[str]:
     return sorted(bodies, key=lambda name: (bodies[name]["metadata"]["creationTimestamp"], name))
 
 
-def _spec(model: type[Spec], body: Object) -> Spec:
+def spec_of(model: type[Spec], body: Object) -> Spec:
     try:
         return model.model_validate(body["spec"])
     except ValidationError as error:

@@ -9,6 +9,7 @@ from typing import Final, get_args
 
 from memql.coordination.release import Release
 from memql.errors import MemqlError, Unavailable
+from memql.resources.api_key import ApiKeyStatus
 from memql.resources.base import GROUP
 from memql.resources.bundle import BundleStatus
 from memql.resources.connector import ConnectorSpec, ConnectorStatus
@@ -16,6 +17,8 @@ from memql.resources.refusals import Refused
 from memql.runtime.admission import Admission
 from memql.sync import jobs
 from memql_operator import metrics, secrets
+from memql_operator.analysts import Analysts
+from memql_operator.api_keys import api_key_status, declared_keys
 from memql_operator.bundle_status import bundle_status
 from memql_operator.conditions import Finding, Reason
 from memql_operator.connector_status import connector_status
@@ -55,6 +58,7 @@ class Reconciler:
         self._ledger = Ledger(on_heartbeat=self.namespace.changed)
         self._deployer = Deployer(kube)
         self._webhook_keys = WebhookKeys(kube, installation)
+        self._analysts = Analysts(kube, installation, self._ledger)
         self._pause = BUSY_SECONDS
 
     async def run(self) -> None:
@@ -113,6 +117,8 @@ class Reconciler:
         raise Unavailable("database_url_missing", "there is no database URL; create it")
 
     async def _serve(self, snapshot: Snapshot, now: str) -> list[Report]:
+        # First, so that nothing which goes wrong with the program can delay a revocation.
+        key_ids = await self._ledger.declare_keys(declared_keys(self._installation, snapshot))
         proposal = propose(snapshot)
         admission = await self._ledger.admit(proposal)
         declared = self._credentials(snapshot, admission)
@@ -124,9 +130,14 @@ class Reconciler:
         if not await self._webhook_keys.nudge(snapshot, fleet.at_work(BFF)):
             self._pause = IDLE_SECONDS
 
+        views = await self._analysts.serve(snapshot, self._database_url(snapshot))
         reports: list[Report] = [
-            (Kind.BUNDLE, bundle, bundle_status(bundle, proposal, admission, fleet, now))
+            (Kind.BUNDLE, bundle, bundle_status(bundle, proposal, admission, fleet, now, views))
             for bundle in snapshot.bundles.values()
+        ]
+        reports += [
+            (Kind.API_KEY, body, api_key_status(body, key_ids[name], now))
+            for name, body in snapshot.api_keys.items()
         ]
         health = await self._ledger.health()
         refusals = admission.connector_refusals | proposal.connector_refusals
@@ -198,6 +209,7 @@ def _held_up(snapshot: Snapshot, cause: Finding, now: str) -> list[Report]:
     kinds = (
         (Kind.BUNDLE, BundleStatus, snapshot.bundles),
         (Kind.CONNECTOR, ConnectorStatus, snapshot.connectors),
+        (Kind.API_KEY, ApiKeyStatus, snapshot.api_keys),
     )
     return [
         (kind, body, held_up(body, model, cause, now))

@@ -19,11 +19,11 @@ KEYS_FILE: Final = "keys.json"
 
 def generated(installation: Installation) -> list[Object]:
     """With new random values. Only those that do not exist yet are to be created."""
-    made = [_secret(installation, installation.owner_secret, key=secrets.token_urlsafe(32))]
+    made = [secret(installation, installation.owner_secret, key=secrets.token_urlsafe(32))]
     if installation.bundled_database:
         name, password = installation.database_secret, secrets.token_urlsafe(32)
         uri = f"postgresql://memql:{password}@{name}.{installation.namespace}.svc:5432/memql"
-        made.append(_secret(installation, name, password=password, uri=uri))
+        made.append(secret(installation, name, password=password, uri=uri))
     return made
 
 
@@ -67,10 +67,10 @@ class Keyring:
 
     def as_secret(self, installation: Installation) -> Object:
         content = {KEYS_FILE: msgspec.json.encode(self).decode()}
-        return _secret(installation, installation.webhook_secret, **content)
+        return secret(installation, installation.webhook_secret, **content)
 
 
-def _secret(installation: Installation, name: str, /, **data: str) -> Object:
+def secret(installation: Installation, name: str, /, **data: str) -> Object:
     return {
         "apiVersion": "v1",
         "kind": "Secret",

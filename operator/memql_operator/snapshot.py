@@ -17,6 +17,7 @@ from memql_operator.kube import Kind, Kube, Object
 WATCHED: Final = (
     Kind.BUNDLE,
     Kind.CONNECTOR,
+    Kind.API_KEY,
     Kind.CONFIG_MAP,
     Kind.SECRET,
     Kind.DEPLOYMENT,
@@ -32,6 +33,7 @@ class Snapshot:
 
     bundles: Mapping[str, Object]
     connectors: Mapping[str, Object]
+    api_keys: Mapping[str, Object]
     config_maps: Mapping[str, Object]
     secrets: Mapping[str, Object]
     deployments: Mapping[str, Object]

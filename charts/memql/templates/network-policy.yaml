@@ -22,6 +22,9 @@ spec:
             matchLabels:
               {{- include "memql.selector" . | nindent 14 }}
               app.kubernetes.io/component: engine
+        {{- range .Values.networkPolicy.databaseFrom }}
+        - {{ toJson . }}
+        {{- end }}
 {{- end }}
 {{- if and .Values.networkPolicy.enabled .Values.networkPolicy.enginesFrom }}
 ---

@@ -34,8 +34,10 @@ metadata:
   namespace: {{ $.Release.Namespace | quote }}
   labels: {{- include "memql.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [memql.io], resources: [bundles, connectors], verbs: [list, watch]}
-  - {apiGroups: [memql.io], resources: [bundles/status, connectors/status], verbs: [update]}
+  - {apiGroups: [memql.io], resources: [bundles, connectors, apikeys], verbs: [list, watch]}
+  - apiGroups: [memql.io]
+    resources: [bundles/status, connectors/status, apikeys/status]
+    verbs: [update]
   - {apiGroups: [apps], resources: [deployments], verbs: [list, watch, create, update, delete]}
   - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
   - {apiGroups: [""], resources: [secrets], verbs: [list, watch, create]}

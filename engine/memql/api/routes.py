@@ -64,7 +64,8 @@ class Routes:
         return reply(describe_construct(kind, construct))
 
     async def concepts(self, request: web.Request) -> web.Response:
-        return reply([describe_concept(each) for each in self._store.program.concepts.values()])
+        concepts, domains = self._store.program.concepts.values(), request[ACTOR].domains
+        return reply([describe_concept(c) for c in concepts if not domains or c.domain in domains])
 
     async def row(self, request: web.Request) -> web.Response:
         concept, row_id = request.match_info["concept"], request.match_info["id"]
@@ -85,9 +86,9 @@ class Routes:
         return reply(await self._engine.keys.list(request[ACTOR]))
 
     async def create_key(self, request: web.Request) -> web.Response:
-        args = await read_object(request)
-        key = await self._engine.keys.create(args.get("user"), args.get("role"), request[ACTOR])
-        return reply(key, 201)
+        return reply(
+            await self._engine.keys.create(await read_object(request), request[ACTOR]), 201
+        )
 
     async def revoke_key(self, request: web.Request) -> web.Response:
         return reply(await self._engine.keys.revoke(request.match_info["id"], request[ACTOR]))

@@ -18,6 +18,7 @@ OBJECT_BYTES: Final = 1024 * 1024
 def command(
     directory: Annotated[Path, typer.Argument(metavar="DIR", help="A domain directory.")],
     name: Annotated[str | None, typer.Option(help="By default, after the directory.")] = None,
+    view: Annotated[list[str] | None, typer.Option(help="A concept for spec.views.")] = None,
     as_json: Json = False,
 ) -> None:
     """Print the Bundle that holds a domain.
@@ -25,6 +26,8 @@ def command(
     Example: memql bundle examples/shop/shop | kubectl apply -f -
     """
     bundle = _bundle(directory, name)
+    if view:
+        bundle["spec"] = {"views": view, **bundle["spec"]}
     size = len(encode_json(bundle))
     if size > OBJECT_BYTES:
         message = f"{directory} is over 1 MiB; spread its files over ConfigMaps in spec.configMaps"

@@ -68,7 +68,11 @@ def _judge(paths: Sequence[Path], against: str | None) -> _Verdict:
         manifests = load(paths)
     except Refused as error:
         return _Verdict(Manifests(), error.refusals)
-    return _judge_there(manifests, against) if against else _judge_here(manifests)
+    verdict = _judge_there(manifests, against) if against else _judge_here(manifests)
+    refusals, warnings = manifests.key_faults(manifests.declared_keys().refusals)
+    return replace(
+        verdict, refusals=[*verdict.refusals, *refusals], warnings=[*verdict.warnings, *warnings]
+    )
 
 
 def _judge_here(manifests: "Manifests") -> _Verdict:

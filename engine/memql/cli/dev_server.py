@@ -21,6 +21,9 @@ from memql.store.database import Database, explain
 from memql.store.embedded import embedded_postgres
 from memql.store.keys import new_key
 from memql.store.migrate import migrate
+from memql.store.programs import Loaded
+from memql.store.views import reader
+from memql.store.views.builder import Builder
 
 
 class DevServer:
@@ -51,7 +54,8 @@ class DevServer:
             stack.push_async_callback(db.close)
             try:
                 await migrate(db)
-                await self._workspace.activate(db)
+                _show(await self._workspace.activate(db))
+                role = await self._build_views(db)
             except Exception as error:
                 raise explain(error) from None
 
@@ -59,8 +63,15 @@ class DevServer:
             await stack.enter_async_context(engine.running())
             await engine.wait_until_ready()
             port = await stack.enter_async_context(listening(engine, host, port))
-            self._announce(f"http://{host}:{port}", made_key, None if database_url else url)
+            self._announce(f"http://{host}:{port}", made_key, None if database_url else url, role)
             await supervise("reloading", lambda: self._reload_on_save(db))
+
+    async def _build_views(self, db: Database) -> str | None:
+        """Now, so that they are there when we say that we serve. Gives the reader role, if any."""
+        admission = self._workspace.admission
+        await Builder(db).reconcile(Loaded(admission.source, admission.program))
+        role = await reader.find(db)
+        return role.name if role.oid else None
 
     async def _reload_on_save(self, db: Database) -> None:
         async for _ in self._workspace.saves():
@@ -70,12 +81,14 @@ class DevServer:
                 tell("Reloaded.")
             if refusals:
                 _show(refusals)
-                tell("What was refused keeps serving its last good version.")
+                tell("Source that was refused keeps serving its last good version.")
 
-    def _announce(self, url: str, made_key: str | None, embedded_url: str | None) -> None:
+    def _announce(
+        self, url: str, made_key: str | None, embedded_url: str | None, role: str | None
+    ) -> None:
         status_page = f"{url}/#key={made_key}" if made_key else f"{url}/"
         if self._as_json:
-            found = {"url": url, "key": made_key, "databaseUrl": embedded_url}
+            found = {"url": url, "key": made_key, "databaseUrl": embedded_url, "readerRole": role}
             print_json(found | {"statusPage": status_page}, indent=-1)
             return
         concepts = self._workspace.admission.program.concepts.values()
@@ -89,6 +102,10 @@ class DevServer:
         )
         print(f"\nServing, and reloading on save. In another terminal:\n\n  export MEMQL_URL={url}")
         print(f"  export MEMQL_KEY={made_key or '$MEMQL_OWNER_KEY'}\n")
+        if role and embedded_url:
+            print(f"Read the views with: psql '{embedded_url}&user={role}'")
+        elif role:
+            print(f"The role {role} reads the views, once you give it a password.")
         print(f"The status page is at {status_page}\n", flush=True)
 
 

@@ -14,13 +14,17 @@ app = typer.Typer(help="Create, list and revoke API keys. Needs an owner's key."
 def create(
     user: Annotated[str, typer.Option(help="Whom the key acts as.")],
     role: Annotated[str, typer.Option(help="owner, developer, admin, writer or reader.")],
+    read_only: Annotated[bool, typer.Option("--read-only", help="It can change nothing.")] = False,
+    domain: Annotated[
+        list[str] | None, typer.Option(help="It reaches only this domain. Repeat for more.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Make a key, and print it this once.
 
-    Example: memql key create --user storefront --role writer
+    Example: memql key create --user storefront --role writer --domain shop
     """
-    body = {"user": user, "role": role}
+    body = {"user": user, "role": role, "readOnly": read_only, "domains": domain or None}
     created = remotely(lambda client: client.request("POST", ("v1", "keys"), body)).result
     if as_json:
         print_json(created)
@@ -31,7 +35,7 @@ def create(
 
 @app.command("list")
 def list_keys(as_json: Json = False) -> None:
-    """Show every key's id, user and role.
+    """Show every key's id, user, role and limits.
 
     Example: memql key list
     """
@@ -39,9 +43,12 @@ def list_keys(as_json: Json = False) -> None:
     if as_json:
         print_json(keys)
     else:
-        fields = ("id", "user", "role", "createdAt", "revokedAt")
-        rows = ([key[field] for field in fields] for key in keys)
-        print_table(("id", "user", "role", "created", "revoked"), rows)
+        for key in keys:
+            key["access"] = "read-only" if key["readOnly"] else "read-write"
+            key["domains"] = ",".join(key["domains"] or ["*"])
+        same = ("id", "user", "role", "access", "domains")
+        rows = ([key[f] for f in (*same, "declaredBy", "createdAt", "revokedAt")] for key in keys)
+        print_table((*same, "declared by", "created", "revoked"), rows)
 
 
 @app.command()

@@ -34,10 +34,21 @@ class Actor:
     """The engine itself is acting. This passes write tiers and `@serverOnly`, never a mirror."""
     connector: str | None = None
     """Set by `connector_actor` alone, and never inferred from `user_id`."""
+    read_only: bool = False
+    domains: tuple[str, ...] | None = None
+    """The only domains that the caller's key reaches. These two hold whatever the role."""
 
     @property
     def is_cluster_owner(self) -> bool:
         return self.role == "owner"
+
+    @property
+    def is_limited(self) -> bool:
+        return self.read_only or self.domains is not None
+
+    @property
+    def owns_every_domain(self) -> bool:
+        return self.is_cluster_owner and self.domains is None
 
     @property
     def rank(self) -> int:

@@ -10,6 +10,7 @@ from memql.language.program import Program
 from memql.resources.base import Model, ObjectName, Status
 from memql.resources.conditions import ResourceStatus
 from memql.resources.refusals import Refused, refusal
+from memql.resources.views import with_views
 
 
 def default_domain(name: str) -> str:
@@ -25,6 +26,10 @@ class BundleSpec(Model):
     """ConfigMaps in this namespace. Each of their keys is a file."""
     domain: str | None = Field(default=None, min_length=1, max_length=253)
     """By default the Bundle's name, with `-` as `_`."""
+    views: list[str] = []
+    """Concepts whose live rows analysts can read in SQL, each as `<domain>.<concept>`."""
+    expose_restricted: list[str] = []
+    """Those of `views` that may show every row to every analyst, despite their `@rowAuthz`."""
 
     def domain_of(self, name: str) -> str:
         """Raises `Refused` for one that the checker would pass over in silence."""
@@ -50,7 +55,7 @@ class BundleSpec(Model):
             refusals.append(refusal("bundle_empty", message))
         if refusals:
             raise Refused(refusals)
-        return files
+        return with_views(files, self.views, self.expose_restricted)
 
 
 class ConceptStatus(Status):
@@ -98,5 +103,7 @@ class BundleStatus(ResourceStatus):
     """Of the source last accepted, which is what `concepts` and `schedules` describe."""
     concepts: list[ConceptStatus] = []
     schedules: list[ScheduleStatus] = []
+    reader_role: str | None = None
+    """The PostgreSQL role that can read its views."""
     refusals: list[RefusalStatus] = []
     """Why this generation was not accepted."""

@@ -8,6 +8,7 @@ from typing import Any, Final, TypeAlias
 import yaml
 from pydantic import BaseModel
 
+from memql.resources.api_key import ApiKeySpec, ApiKeyStatus
 from memql.resources.base import GROUP, LONGEST_NAME, VERSION
 from memql.resources.bundle import BundleSpec, BundleStatus
 from memql.resources.connector import ConnectorSpec, ConnectorStatus
@@ -49,6 +50,13 @@ KINDS: Final = (
         ConnectorStatus,
         columns={"Type": ".spec.type", "Bound": '.status.conditions[?(@.type=="Bound")].status'},
         wide_columns={"Paused": ".spec.paused", "Secret": ".spec.secretRef.name"},
+    ),
+    Kind(
+        "ApiKey",
+        ApiKeySpec,
+        ApiKeyStatus,
+        columns={"User": ".spec.user", "Role": ".spec.role"},
+        wide_columns={"Id": ".status.id", "Secret": ".spec.secretRef.name"},
     ),
 )
 

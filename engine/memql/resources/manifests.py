@@ -1,7 +1,7 @@
 """Reads from disk what the operator would read from the cluster."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Final, TypeVar
@@ -9,6 +9,7 @@ from typing import Final, TypeVar
 from pydantic import Base64Bytes
 
 from memql.language.diagnostics import Refusal
+from memql.resources.api_key import SECRET_MISSING, ApiKeySpec, Declarations, declarations
 from memql.resources.base import API_VERSION, GROUP, ObjectName
 from memql.resources.bundle import BundleSpec, default_domain
 from memql.resources.connector import ConnectorSpec
@@ -18,7 +19,7 @@ from memql.resources.refusals import Refused, refusal
 T = TypeVar("T")
 
 YAML: Final = (".yaml", ".yml")
-KINDS: Final = ("Bundle", "Connector", "Pipeline", "PipelineRun")
+KINDS: Final = ("Bundle", "Connector", "ApiKey", "Pipeline", "PipelineRun")
 TOP_LEVEL: Final = ("apiVersion", "kind", "metadata", "spec", "status")
 SETTINGS_FILES: Final = ("memql.toml", "namespace.pin")
 
@@ -28,11 +29,24 @@ class Manifests:
     bundles: dict[str, dict[str, str]] = field(default_factory=dict)
     """From each domain to its files' text."""
     connectors: dict[str, ConnectorSpec] = field(default_factory=dict)
+    api_keys: dict[str, ApiKeySpec] = field(default_factory=dict)
     secrets: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)
     directories: dict[str, Path] = field(default_factory=dict)
     """Where each domain that came from a directory is."""
     documents: dict[tuple[str, str], Document] = field(default_factory=dict, repr=False)
     """By kind and name."""
+
+    def declared_keys(self) -> Declarations:
+        return declarations(self.api_keys, self.secrets.get)
+
+    def key_faults(self, found: Mapping[str, Refusal]) -> tuple[list[Refusal], list[Refusal]]:
+        """Refusals, and warnings: a Secret is often kept apart from the resources that name it."""
+        placed = [
+            self.documents["ApiKey", name].refusal(r.code, r.message, "spec", "secretRef")
+            for name, r in found.items()
+        ]
+        warnings = [fault for fault in placed if fault.code == SECRET_MISSING]
+        return [fault for fault in placed if fault not in warnings], warnings
 
 
 def load(paths: Iterable[Path]) -> Manifests:
@@ -154,6 +168,8 @@ class _Reader:
                 self._add(self._bundles, document, document.read(BundleSpec, "spec"))
             case "Connector":
                 self._add(self._found.connectors, document, document.read(ConnectorSpec, "spec"))
+            case "ApiKey":
+                self._add(self._found.api_keys, document, document.read(ApiKeySpec, "spec"))
             case "ConfigMap":
                 self._add(self._config_maps, document, document.read(texts, "data", default={}))
             case "Secret":

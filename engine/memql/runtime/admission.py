@@ -15,6 +15,7 @@ from memql.language.diagnostics import Refusal
 from memql.language.program import Program
 from memql.resources.connector import ConnectorSpec
 from memql.resources.refusals import Refused, refusal
+from memql.resources.views import view_refusals
 from memql.store.programs import ProgramSource
 from memql.sync.contract import concepts_naming
 
@@ -96,7 +97,10 @@ def _neglect(name: str, spec: ConnectorSpec, program: Program) -> Refusal | None
 
 def _check(source: ProgramSource) -> Checked:
     names = {*source.connectors, *registry.declared_by_build()}
-    return check(source.domains, core=core_domains(), connectors=names)
+    checked = check(source.domains, core=core_domains(), connectors=names)
+    if checked.program and (refusals := view_refusals(source.domains, checked.program)):
+        return replace(checked, program=None, refusals=refusals)
+    return checked
 
 
 def _unusable(name: str, spec: ConnectorSpec) -> Refusal | None:

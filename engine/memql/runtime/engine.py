@@ -18,13 +18,14 @@ from memql.language.scope import Ambient
 from memql.runtime.admission import compile_source
 from memql.runtime.secrets import Secrets
 from memql.runtime.settings import Settings
-from memql.store import indexes, replicas, retention, seeds, users
+from memql.store import indexes, replicas, restores, retention, seeds, users
 from memql.store.database import Database
 from memql.store.keys import OWNER, Keys
 from memql.store.migrate import migrate
 from memql.store.programs import Loaded
 from memql.store.reads import Reads
 from memql.store.store import Store
+from memql.store.views import builder as views
 from memql.sync.service import Sync
 from memql.workflows.context import current_step
 from memql.workflows.service import Workflows
@@ -88,6 +89,7 @@ class Engine:
 
     async def _run(self) -> None:
         await supervise("start-up", partial(migrate, self.store.db))
+        await supervise("start-up", partial(restores.notice, self.store.db))
         async with asyncio.TaskGroup() as tasks:
 
             def start(name: str, service: Service) -> None:
@@ -95,6 +97,7 @@ class Engine:
 
             start("hints", self.store.hints.run)
             start("program", self.store.programs.follow)
+            start("restores", partial(restores.watch, self.store.db))
             start("heartbeat", self._report)
             await self.store.programs.after(None)
             start("services", partial(follow_program, self.store.programs, self._services))
@@ -139,6 +142,7 @@ class Engine:
 
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(supervise("indexes", partial(indexes.maintain, self.store)))
+            tasks.create_task(supervise("views", partial(views.maintain, self.store)))
             tasks.create_task(follow_program(self.store.programs, sweeps))
 
     async def _report(self) -> None:

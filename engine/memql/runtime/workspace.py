@@ -11,6 +11,7 @@ from memql.resources import manifests
 from memql.resources.refusals import Refused
 from memql.runtime.admission import Admission, admit
 from memql.runtime.secrets import GivenSecrets
+from memql.store import keys
 from memql.store.database import Database
 from memql.store.programs import activate
 
@@ -23,12 +24,18 @@ class Workspace:
         self._paths = paths
         self._found = manifests.load(paths)
         self.admission = admit(None, self._found.bundles, self._found.connectors)
-        if refusals := _refusals(self.admission):
+        key_refusals, _ = self._found.key_faults(self._found.declared_keys().refusals)
+        if refusals := [*_refusals(self.admission), *key_refusals]:
             raise Refused(refusals)
         self.secrets = GivenSecrets(self._found.connectors, self._found.secrets)
 
-    async def activate(self, db: Database) -> None:
+    async def activate(self, db: Database) -> list[Refusal]:
+        """Says why any declared key does not work."""
+        outcomes = await keys.declare(db, self._found.declared_keys())
         await activate(db, self.admission.source, self.admission.program)
+        faults = {name: found for name, found in outcomes.items() if isinstance(found, Refusal)}
+        refusals, warnings = self._found.key_faults(faults)
+        return [*refusals, *warnings]
 
     async def reload(self, db: Database) -> Sequence[Refusal]:
         """What is refused keeps its last accepted source."""
@@ -40,8 +47,8 @@ class Workspace:
         except Refused as refused:
             return refused.refusals
         self.secrets.specs, self.secrets.secrets = found.connectors, found.secrets
-        await self.activate(db)
-        return _refusals(self.admission)
+        self._found = found
+        return [*await self.activate(db), *_refusals(self.admission)]
 
     async def saves(self) -> AsyncIterator[None]:
         """Yields once when it is watching, so that no save is missed, and then after each save."""

@@ -8,11 +8,14 @@ from memql.language.concepts import MEMQL, Concept
 from memql.language.constructs import Construct
 from memql.language.ids import strip_prefix
 from memql.language.values import Payload
+from memql.store import limits
 
 USER = "v1:identity:user"
 
 
 def admit_call(construct: Construct, actor: Actor) -> None:
+    if actor.is_limited:
+        limits.admit_construct(construct, actor)
     if construct.disabled:
         raise Invalid("construct_disabled", f"{construct.name} is marked @disabled")
     if construct.server_only and not actor.internal:
@@ -24,6 +27,9 @@ def admit_call(construct: Construct, actor: Actor) -> None:
 
 def admit_writer(concept: Concept, actor: Actor) -> None:
     """What can be decided before the stored row is known. Nothing bypasses the mirror guard."""
+    if actor.is_limited:
+        limits.admit_domain(concept.domain, concept.id, actor)
+        limits.admit_change(f"write {concept.id}", actor)
     origin = concept.data_origin
     if origin != MEMQL and actor.connector != origin:
         raise MirrorWriteRefused(

@@ -1,17 +1,24 @@
-"""API keys. Only a digest is stored, which is enough for a key with 256 random bits."""
+"""API keys. Only a digest is stored, which is enough for a key that is long and random."""
 
 import hashlib
 import hmac
-import re
 import secrets
 import time
 from typing import Final
 
+from pydantic import ValidationError
+
 from memql.errors import Forbidden, Invalid, NotFound
-from memql.language.actors import RANKS, Actor
-from memql.language.values import Payload, Value
-from memql.store import users
+from memql.language.actors import Actor
+from memql.language.diagnostics import Refusal, suggest
+from memql.language.values import Payload
+from memql.resources.api_key import Declarations, Grant, could_be_key
+from memql.resources.base import field_problems
+from memql.resources.refusals import refusal
+from memql.store import limits, users
 from memql.store.authorization import USER
+from memql.store.database import Database
+from memql.store.hints import notify
 from memql.store.sql import statements
 from memql.store.store import Store
 
@@ -20,12 +27,39 @@ TOPIC: Final = "keys"
 PREFIX: Final = "mql_"
 TRUSTED_SECONDS: Final = 1.0
 """How long another replica may go on accepting a revoked key, should it miss the hint."""
-USER_ID: Final = re.compile(r"[\w.@+|-]{1,200}")
 OWNER: Final = Actor("owner", "owner", identity_id="owner")
 
 
 def new_key() -> str:
     return PREFIX + secrets.token_urlsafe(32)
+
+
+async def declare(db: Database, declared: Declarations) -> dict[str, str | Refusal]:
+    """Makes these the only declared keys that work. Gives each one's id, or why it has none.
+
+    A key whose text or grant changes is revoked and stored anew, so that nothing which it left
+    running, such as a user's own automation, keeps the authority that it had.
+    """
+    wanted = {name: _columns(grant, text) for name, (grant, text) in declared.keys.items()}
+    outcomes: dict[str, str | Refusal] = dict(declared.refusals)
+    async with db.transaction() as connection:
+        await connection.execute(SQL["lock"])
+        outdated = []
+        for key_id, name, *columns in await connection.fetch(SQL["declared"]):
+            if wanted.get(name) == tuple(columns):
+                outcomes[name] = key_id
+            else:
+                outdated.append(key_id)
+        if outdated:
+            await connection.execute(SQL["withdraw"], outdated)
+            await notify(connection, TOPIC)
+        for name in wanted.keys() - outcomes.keys():
+            key_id = await connection.fetchval(SQL["create"], _new_id(), name, *wanted[name])
+            message = (
+                "this key was revoked, or made by `memql key create`; put a new one in the Secret"
+            )
+            outcomes[name] = key_id or refusal("key_used", message)
+    return outcomes
 
 
 class Keys:
@@ -34,48 +68,48 @@ class Keys:
         self._store = store
         self._owner = _digest(owner_key.strip()) if owner_key and owner_key.strip() else None
         self._trusted: dict[bytes, tuple[Actor, float]] = {}
+        self._registered: set[str] = set()
 
     async def authenticate(self, key: str) -> Actor | None:
         digest = _digest(key)
         if self._owner and hmac.compare_digest(digest, self._owner):
             return OWNER
-        if not key.startswith(PREFIX):
-            return None
         trusted, now = self._trusted, time.monotonic()
         if (known := trusted.get(digest)) and now < known[1]:
             return known[0]
-        row = await self._store.db.pool.fetchrow(SQL["find"], digest)
-        if row is None:
+        row = could_be_key(key) and await self._store.db.pool.fetchrow(SQL["find"], digest)
+        if not row:
             return None
-        actor = Actor(row["user_id"], row["role"], identity_id=row["id"])
+        key_id, declared_by, user, role, read_only, domains = row
+        if declared_by and key_id not in self._registered:  # the operator writes no rows
+            await users.register(self._store, Actor(user, role))
+            self._registered.add(key_id)
+        actor = Actor(user, role, key_id, read_only=read_only, domains=domains and tuple(domains))
         trusted[digest] = actor, now + TRUSTED_SECONDS
         return actor
 
-    async def create(self, user: Value, role: Value, actor: Actor) -> Payload:
+    async def create(self, args: Payload, actor: Actor) -> Payload:
         _require_owner(actor)
-        if not isinstance(user, str) or not USER_ID.fullmatch(user):
-            message = "user must be 1 to 200 letters, digits or any of _ . @ + | -"
-            raise Invalid("argument_invalid", message, field="user")
-        if not isinstance(role, str) or role not in RANKS:
-            message = f"role must be one of {', '.join(RANKS)}"
-            raise Invalid("argument_invalid", message, field="role")
-        key, key_id = new_key(), secrets.token_hex(6)
-        await users.register(self._store, Actor(user, role))
-        await self._store.audit("key_created", actor, USER, user, {"keyId": key_id, "role": role})
-        await self._store.db.pool.execute(SQL["create"], key_id, _digest(key), user, role)
-        return {"id": key_id, "user": user, "role": role, "key": key}
+        grant = self._grant(args)
+        key, key_id, shown = new_key(), _new_id(), grant.model_dump()
+        await users.register(self._store, Actor(grant.user, grant.role))
+        detail = {"keyId": key_id, **grant.model_dump(exclude={"user"}, exclude_defaults=True)}
+        await self._store.audit("key_created", actor, USER, grant.user, detail)
+        await self._store.db.pool.execute(SQL["create"], key_id, None, *_columns(grant, key))
+        return {"id": key_id, **shown, "key": key}
 
     async def list(self, actor: Actor) -> list[Payload]:
         _require_owner(actor)
-        return [dict(row) for row in await self._store.db.pool.fetch(SQL["list"])]
+        return [dict(row) for row in await self._store.db.pool.fetch(SQL["list"], None)]
 
     async def revoke(self, key_id: str, actor: Actor) -> Payload:
         _require_owner(actor)
-        row = key_id.isalnum() and await self._store.db.pool.fetchrow(SQL["revoke"], key_id)
-        if not row:
+        pool = self._store.db.pool
+        if not (key_id.isalnum() and await pool.fetchval(SQL["revoke"], key_id)):
             raise NotFound("key_unknown", "no key has that id; `memql key list` shows them")
         self._trusted = {}
         self._store.hints.send(TOPIC)
+        [row] = await pool.fetch(SQL["list"], key_id)
         await self._store.audit("key_revoked", actor, USER, row["user"], {"keyId": key_id})
         return dict(row)
 
@@ -86,6 +120,31 @@ class Keys:
                 await revoked.wait(60)
                 self._trusted = {}
 
+    def _grant(self, args: Payload) -> Grant:
+        try:
+            grant = Grant.model_validate(args)
+        except ValidationError as error:
+            problem = field_problems(error)[0]
+            field = str(problem.path[0]) if problem.path else ""
+            raise Invalid("argument_invalid", str(problem), field=field) from None
+        known = self._store.programs.current.source.domains.keys() | {
+            concept.domain for concept in self._store.program.concepts.values()
+        }
+        for domain in grant.domains or ():
+            if domain not in known:
+                message = f"the program has no domain {domain}{suggest(domain, known)}"
+                raise Invalid("argument_invalid", message, field="domains")
+        return grant
+
+
+def _columns(grant: Grant, key: str) -> tuple[object, ...]:
+    domains = grant.domains and sorted(set(grant.domains))
+    return _digest(key), grant.user, grant.role, grant.read_only, domains
+
+
+def _new_id() -> str:
+    return secrets.token_hex(6)
+
 
 def _digest(key: str) -> bytes:
     return hashlib.sha256(key.encode(errors="surrogateescape")).digest()
@@ -94,3 +153,4 @@ def _digest(key: str) -> bytes:
 def _require_owner(actor: Actor) -> None:
     if not actor.is_cluster_owner:
         raise Forbidden("role_required", "only an owner manages keys")
+    limits.require_unlimited(actor, "managing keys")

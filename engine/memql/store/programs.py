@@ -12,10 +12,12 @@ import msgspec
 from memql.errors import Invalid, NotFound, Unavailable
 from memql.language.program import Program
 from memql.language.values import Payload, decode_json
+from memql.resources.views import viewed
 from memql.store.database import Database
 from memql.store.hints import Hints, notify
 from memql.store.relations import create_partitions
 from memql.store.sql import statements
+from memql.store.views import gates
 
 SQL = statements(__file__)
 TOPIC: Final = "program"
@@ -42,6 +44,9 @@ class ProgramSource:
     def digest(self) -> str:
         return hashlib.sha256(self.encode()).hexdigest()
 
+    def digest_of(self, domain: str) -> str:
+        return ProgramSource({domain: self.domains[domain]}).digest
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Loaded:
@@ -66,10 +71,12 @@ async def activate(db: Database, source: ProgramSource, program: Program) -> Non
         for concept in program.concepts.values()
         for target in concept.mirrored_to
     ]
+    in_sql = viewed(source.domains, program)
     await db.pool.execute(SQL["store"], source.digest, source.encode())
     async with db.transaction() as connection:
         await connection.execute(SQL["lock"])
         await connection.execute(SQL["activate"], source.digest, targets)
+        await gates.replace(connection, in_sql)
         await notify(connection, TOPIC)
 
 

@@ -25,7 +25,7 @@ async def claim_cooldown(db: Database, args: Payload, actor: Actor) -> Value:
         raise Invalid("argument_invalid", message, field="key")
     step = current_step.get()
     # Outside an installed bundle, a user's claims are their own: none can silence the bundle's.
-    is_shared = actor.is_cluster_owner or (step is not None and not step.is_personal)
+    is_shared = actor.owns_every_domain or (step is not None and not step.is_personal)
     scoped_name = text(["" if is_shared else actor.user_id, name])
     claimant = step.operation if step else uuid.uuid4().hex
     return await claims.claim(db, scoped_name, key, claimant, timedelta(seconds=float(seconds)))

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Final, cast
 
+import msgspec
+
 from memql.core import core_domains
 from memql.errors import Forbidden, Invalid, MemqlError, NotFound, TooLarge
 from memql.language import steps
@@ -20,6 +22,7 @@ from memql.language.values import Payload, Value, format_instant
 from memql.resources.refusals import Refused
 from memql.store.authorization import USER
 from memql.store.database import Database
+from memql.store.limits import require_unlimited
 from memql.store.programs import Loaded
 from memql.store.sql import statements as named_sql
 from memql.store.store import Store
@@ -43,7 +46,7 @@ async def active(db: Database) -> list[Installed]:
     """Authority is as it stands now: revoking the key stops one, and a demotion limits it."""
     found = []
     for name, cron, source, installer, role in await db.pool.fetch(SQL["active"], USER):
-        actor = Actor(**installer)
+        actor = msgspec.convert(installer, Actor)
         if role and RANKS[role] < actor.rank:
             actor = replace(actor, role=role)
         found.append(Installed(name, cron, source, actor))
@@ -81,7 +84,7 @@ class Personal:
         return {"name": own_name(name), "automation": name, "schedule": cron}
 
     async def list(self, args: Payload, actor: Actor) -> Value:
-        rows = await self._store.db.pool.fetch(SQL["list"], actor.is_cluster_owner, actor.user_id)
+        rows = await self._store.db.pool.fetch(SQL["list"], actor.owns_every_domain, actor.user_id)
         return [
             {"name": own_name(row["automation"]), **row, "installedAt": format_instant(row[-1])}
             for row in rows
@@ -89,7 +92,7 @@ class Personal:
 
     async def remove(self, args: Payload, actor: Actor) -> Value:
         user = args.get("user") or actor.user_id
-        if user != actor.user_id and not actor.is_cluster_owner:
+        if user != actor.user_id and not actor.owns_every_domain:
             raise Forbidden("role_required", "only an owner removes another user's automation")
         if not await self._store.db.pool.fetchval(SQL["remove"], f"{_domain(user)}.{args['name']}"):
             raise NotFound("automation_unknown", f"{user} has no automation {args['name']}")
@@ -148,3 +151,5 @@ def _admit(automation: Automation, actor: Actor) -> None:
         if (is_action or isinstance(step, steps.Publish)) and actor.rank < RANKS["developer"]:
             message = f"line {step.line}: an action or a publish needs the role developer or owner"
             raise Forbidden("role_required", message)
+        if isinstance(step, steps.Publish):
+            require_unlimited(actor, f"line {step.line}: a publish")

@@ -5,12 +5,17 @@ import json
 
 import pytest
 
-from tests.e2e.cluster.site import bundle, condition, resource, until
+from memql.client import Client
+from tests.e2e.cluster.site import CommandFailed, bundle, condition, resource, until
+from tests.e2e.test_analysts import is_refused
 from tests.harness import eventually
 
 pytestmark = pytest.mark.timeout(900)
 
 BOOK = "concept book {\n  title string\n}\n"
+PSQL = """import os, sys
+from memql.store.embedded import BINARIES
+os.execv(BINARIES / "psql", sys.argv)"""
 COUNT_BOOKS = "use library.concepts.{ book }\nquery book bookCount {\n  count\n}\n"
 
 
@@ -41,7 +46,7 @@ def test_an_idle_installation_writes_only_its_leases(shop):
         assert versions() == before
         return True
 
-    until(is_quiet_for_three_renewals, timeout=45)
+    until(is_quiet_for_three_renewals)
 
 
 async def test_a_bundle_follows_its_config_map_whichever_comes_first(shop, owner):
@@ -202,3 +207,38 @@ def test_workloads_are_put_back_but_may_be_restarted(shop):
     assert "kubectl.kubernetes.io/restartedAt" in spec()["template"]["metadata"]["annotations"]
     shop.settled("bundle/shop")
     shop.assert_never_crashed()
+
+
+async def test_a_declared_key_writes_what_an_analyst_then_reads_in_sql(shop):
+    text, name = "k" * 32, {"name": "clerk"}
+    shop.apply(
+        bundle("archive", BOOK, views=["book"]),
+        resource("ApiKey", "clerk", spec={"user": "clerk", "role": "writer", "secretRef": name}),
+        resource("Secret", "clerk", stringData={"key": "short"}),
+    )
+    assert "under 32" in condition(shop.settled("apikey/clerk", "Refused"), "Ready")["message"]
+    shop.apply(resource("Secret", "clerk", stringData={"key": text}))
+    shop.settled("apikey/clerk")
+    assert condition(shop.settled("bundle/archive"), "ViewsReady")["status"] == "True"
+
+    def psql(statement):
+        command = (
+            "python",
+            "-c",
+            PSQL,
+            "-XAt",
+            shop.secret("memql-reader", "uri"),
+            "-c",
+            statement,
+        )
+        return shop.kubectl("exec", "deployment/memql-bff", "--", *command).strip()
+
+    with shop.forwarded("memql-api", 8080) as url:
+        async with Client(url, text) as clerk:
+            await clerk.put("v1:archive:book", "a", {"title": "Emma"})
+            assert psql('SELECT title, "createdBy" FROM archive.book') == "Emma|clerk"
+            for statement in ("SELECT FROM memql.rows", "SELECT pg_advisory_lock(1)"):
+                with pytest.raises(CommandFailed, match="permission denied"):
+                    psql(statement)
+            shop.kubectl("delete", "apikey/clerk", "bundle/archive")
+            await eventually(lambda: is_refused(clerk))

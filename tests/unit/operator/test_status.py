@@ -6,6 +6,7 @@ from memql.resources.bundle import BundleStatus
 from memql.runtime.admission import admit
 from memql.store.programs import ProgramSource
 from memql.store.replicas import Replica
+from memql_operator.analysts import Views
 from memql_operator.bundle_status import bundle_status
 from memql_operator.conditions import Finding, Reason
 from memql_operator.connector_status import connector_status
@@ -70,7 +71,7 @@ def with_pod(fleet, extra):
 def statuses(fleet, *bundles):
     proposal = propose(snapshot(bundles=bundles))
     admission = judge(proposal, SERVED)
-    return [bundle_status(body, proposal, admission, fleet, NOW) for body in bundles]
+    return [bundle_status(body, proposal, admission, fleet, NOW, Views()) for body in bundles]
 
 
 def reasons(status):

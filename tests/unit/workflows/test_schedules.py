@@ -103,7 +103,7 @@ async def test_a_users_automation_runs_with_their_authority_until_removed(replic
 async def test_a_users_automation_follows_their_key_and_their_role(replica):
     app = await replica(PRIVILEGED)
     keys = Keys(app.store, None)
-    made = await keys.create("ada", "developer", OWNER)
+    made = await keys.create({"user": "ada", "role": "developer"}, OWNER)
     ada = await keys.authenticate(made["key"])
     await app.builtin("installAutomation", ada, source=own('action touch(what: "x")'))
     await eventually(lambda: app.runs("mine", status="succeeded"))

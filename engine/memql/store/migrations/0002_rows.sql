@@ -34,9 +34,15 @@ CREATE TABLE memql.archived_versions (LIKE memql.versions);
 
 CREATE TABLE memql.api_keys (
     id          text PRIMARY KEY,
-    digest      bytea NOT NULL UNIQUE,
+    declared_by text,  -- an ApiKey's name
+    digest      bytea NOT NULL,
     user_id     text NOT NULL,
     role        text NOT NULL,
+    read_only   boolean NOT NULL,
+    domains     text[] CHECK (cardinality(domains) > 0),  -- null for all
     created_at  timestamptz NOT NULL DEFAULT now(),
-    revoked_at  timestamptz
+    revoked_at  timestamptz,
+    -- Revoked because its declaration changed or went. Only then may its text be used again.
+    withdrawn   boolean NOT NULL DEFAULT false CHECK (revoked_at IS NOT NULL OR NOT withdrawn)
 );
+CREATE UNIQUE INDEX ON memql.api_keys (digest) WHERE NOT withdrawn;

@@ -23,7 +23,7 @@ class _Text(str):
 
 def whole_row(concept: Concept, *, versioned: bool = False) -> str:
     """The form of `links.for_client`."""
-    payload = _with_short_ids(concept, ())
+    payload = with_short_ids(concept, ())
     if hidden := internal_fields(concept):
         payload = f"{payload} - {text_array(hidden)}"
     members: dict[str, Sequence[str]] = {
@@ -72,11 +72,11 @@ def _member(concept: Concept, operand: Column | Path, short_ids: bool) -> str:
     if short_ids and operand == Column("id"):
         return "to_json(id)"
     if short_ids and isinstance(operand, Path):
-        return f"coalesce({_with_short_ids(concept, operand.keys)}, 'null')"
+        return f"coalesce({with_short_ids(concept, operand.keys)}, 'null')"
     return f"coalesce({as_jsonb(concept, operand)}, 'null')"
 
 
-def _with_short_ids(concept: Concept, keys: Sequence[str]) -> str:
+def with_short_ids(concept: Concept, keys: Sequence[str]) -> str:
     """The payload's value at `keys`, after each relationship field in it has lost its prefix."""
     payload = "payload"
     for link in concept.relationships:

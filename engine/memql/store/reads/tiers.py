@@ -8,6 +8,7 @@ from memql.language.actors import RANKS, Actor
 from memql.language.concepts import Concept
 from memql.language.plans import Predicate
 from memql.store.authorization import USER
+from memql.store.limits import admit_domain
 from memql.store.reads.clauses import Call, Clause, Condition, either
 from memql.store.reads.operands import descend
 from memql.store.relations import relation
@@ -18,12 +19,14 @@ _ROLES: Final = (
 
 
 def admit_reader(concept: Concept, actor: Actor) -> None:
+    admit_domain(concept.domain, concept.id, actor)
     if actor.connector is not None and actor.connector not in concept.connectors:
         raise Forbidden("connector_not_admitted", f"{concept.id} does not name {actor.connector}")
 
 
 def verdict(concept: Concept, actor: Actor) -> bool | None:
     """Whether the actor reads every row or none. None where that depends on the row."""
+    admit_domain(concept.domain, concept.id, actor)  # traversals come through here
     if actor.connector is not None:
         return actor.connector in concept.connectors
     authz = concept.authz

@@ -1,0 +1,1 @@
+"""SQL views of concepts, for analysts."""

@@ -80,7 +80,7 @@ class Office:
         return [file.read_text() for file in self.folder.glob("*.txt")]
 
     async def _has_dialled(self):
-        return "seenAt" in (await self.engine.client.builtin("effects.listWorkers"))[0]
+        return "seenAt" in (await self.engine.client.builtin("platform.listWorkers"))[0]
 
     async def _is_waiting(self):
         return "waiting" in (await only_effect(self.engine, "acting")).get("output", "")

@@ -73,4 +73,4 @@ def resolve(
 
 
 def call(builtin: str, **args: Value) -> Value:
-    return remotely(lambda client: client.builtin(f"effects.{builtin}", **args))
+    return remotely(lambda client: client.builtin(f"platform.{builtin}", **args))

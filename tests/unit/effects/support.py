@@ -59,20 +59,20 @@ def raises(code, saying=""):
 
 
 async def effects(app, **filters):
-    return await app.client.builtin("effects.listEffects", **filters)
+    return await app.client.builtin("platform.listEffects", **filters)
 
 
 async def only_effect(app, status):
     """Waits until there is one with that status."""
     (found,) = await eventually(lambda: effects(app, status=status))
-    return await app.client.builtin("effects.showEffect", effectId=found["id"])
+    return await app.client.builtin("platform.showEffect", effectId=found["id"])
 
 
 async def add_worker(app, name, *capabilities):
     token = f"token-of-{name}"
     digest = hashlib.sha256(token.encode()).hexdigest()
     await app.client.builtin(
-        "effects.addWorker", name=name, capabilities=capabilities, tokenSha256=digest
+        "platform.addWorker", name=name, capabilities=capabilities, tokenSha256=digest
     )
     return token
 

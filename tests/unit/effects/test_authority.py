@@ -58,7 +58,7 @@ async def test_only_an_owner_sees_effects_and_adds_workers(engine):
         "removeWorker": {"name": "x"},
     }.items():
         with raises("role_required"):
-            await developer.builtin(f"effects.{name}", **args)
+            await developer.builtin(f"platform.{name}", **args)
 
 
 async def test_an_owner_resolves_an_uncertain_effect_once_and_on_the_record(engine, service):
@@ -74,7 +74,7 @@ async def test_an_owner_resolves_an_uncertain_effect_once_and_on_the_record(engi
     effect = await only_effect(app, "succeeded")
     assert (effect["result"], effect["resolvedBy"]) == ({"id": 7}, "owner")
     with raises("effect_not_uncertain"):
-        await app.client.builtin("effects.resolveEffect", effectId=effect_id, happened=False)
+        await app.client.builtin("platform.resolveEffect", effectId=effect_id, happened=False)
     (event,) = await app.client.query("platform.auditEvents", action="effect_resolved")
     assert event["payload"]["rowId"] == effect_id
 
@@ -94,7 +94,7 @@ async def test_an_operation_goes_on_from_how_it_was_resolved(engine, service):
     for effect in await effects(app, status="uncertain"):
         found = {"happened": True, "result": "seen"} if "done" in effect["target"] else {}
         await app.client.builtin(
-            "effects.resolveEffect", effectId=effect["id"], **{"happened": False, **found}
+            "platform.resolveEffect", effectId=effect["id"], **{"happened": False, **found}
         )
     assert await send("/done") == "seen"
     assert (await send("/not"))["status"] == 201

@@ -313,7 +313,7 @@ async def test_a_removed_worker_is_turned_away_and_given_no_call(bank):
     bank = await bank()
     serving = await bank.serve(echo)
     assert await bank.call("pay", what=1) == 1
-    await bank.app.client.builtin("effects.removeWorker", name="teller")
+    await bank.app.client.builtin("platform.removeWorker", name="teller")
     with raises("worker_unknown"):
         await bank.call("pay")
     with raises("worker_refused", "no worker has that token"):

@@ -196,9 +196,10 @@ async def test_losing_every_database_connection_loses_no_work(launch, acme):
     for n in range(40):
         await site.price(f"row {n % 4}", n)
         await site.post({"id": str(n), "name": "Kettle", "at": at(1)})
-    cuts = iter([True] * 2)
+    cuts, resumed = iter([True] * 2), asyncio.Event()
 
     async def cut(_):
+        await resumed.wait()
         if len(acme.tried) in (10, 25) and next(cuts, False):
             async with site.db.session() as connection:
                 await connection.execute(
@@ -208,6 +209,7 @@ async def test_losing_every_database_connection_loses_no_work(launch, acme):
 
     acme.on_push, acme.concurrency = cut, 1
     await site.pause(False)
+    resumed.set()
     await eventually(lambda: len({entry.key for entry in acme.pushed}) == 40)
 
     site = await launch(None, roles=["bff"])  # whose connections were not cut

@@ -16,8 +16,9 @@ import aiohttp
 from memql.api.server import listening
 from memql.client import Client
 from memql.resources.connector import ConnectorSpec
+from memql.roles import ROLES
 from memql.runtime.admission import compile_source
-from memql.runtime.engine import ROLES, Engine
+from memql.runtime.engine import Engine
 from memql.runtime.secrets import GivenSecrets
 from memql.runtime.settings import Settings
 from memql.store.database import Database

@@ -6,13 +6,14 @@ from memql.language.constructs import ScheduleTrigger
 from memql.language.diagnostics import Refusal
 from memql.resources.bundle import BundleStatus, RefusalStatus, ScheduleStatus, concept_statuses
 from memql.resources.refusals import summarize
+from memql.roles import BFF
 from memql.runtime.admission import Admission
 from memql_operator.analysts import Views
 from memql_operator.conditions import LONGEST_MESSAGE, Finding, Reason, conditions
 from memql_operator.fleet import Fleet
 from memql_operator.kube import Object, name_of
 from memql_operator.proposals import Proposal
-from memql_operator.workloads import BFF, placed_roles
+from memql_operator.workloads import placed_roles
 
 MOST_REFUSALS: Final = 100
 """A status shares the object's size limit with the source."""

@@ -5,13 +5,13 @@ from typing import Final
 
 from memql.language.diagnostics import Refusal
 from memql.resources.connector import ConnectorStatus
+from memql.roles import BFF, DRAIN
 from memql.runtime.admission import Admission
 from memql.store.programs import ProgramSource
 from memql_operator.conditions import Finding, Reason, conditions
 from memql_operator.credentials import Credentials
 from memql_operator.fleet import Fleet
 from memql_operator.kube import Object, name_of
-from memql_operator.workloads import BFF, DRAIN
 
 PAUSED: Final = Finding(Reason.PAUSED, "spec.paused is set; writes and webhooks wait")
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Final
 
+from memql.roles import BFF
 from memql.store.programs import ProgramSource
 from memql.store.replicas import Replica
 from memql_operator.conditions import Finding, Reason
@@ -11,7 +12,7 @@ from memql_operator.installation import CONNECTOR_LABEL, ROLE_LABEL, Installatio
 from memql_operator.kube import Object, annotations_of, condition_of, name_of
 from memql_operator.secrets import Keyring
 from memql_operator.snapshot import Snapshot
-from memql_operator.workloads import BFF, SECRETS_ANNOTATION, deployment_name
+from memql_operator.workloads import SECRETS_ANNOTATION, deployment_name
 
 STARTING: Final = {None, "ContainerCreating", "PodInitializing"}
 

@@ -14,6 +14,7 @@ from memql.resources.base import GROUP
 from memql.resources.bundle import BundleStatus
 from memql.resources.connector import ConnectorSpec, ConnectorStatus
 from memql.resources.refusals import Refused
+from memql.roles import BFF
 from memql.runtime.admission import Admission
 from memql.sync import jobs
 from memql_operator import metrics, secrets
@@ -32,7 +33,7 @@ from memql_operator.proposals import propose
 from memql_operator.snapshot import WATCHED, Namespace, Snapshot
 from memql_operator.status_writer import Report, held_up, write_statuses
 from memql_operator.webhook_keys import WebhookKeys
-from memql_operator.workloads import BFF, Renderer, placed_roles
+from memql_operator.workloads import Renderer, placed_roles
 
 IDLE_SECONDS: Final = 5
 BUSY_SECONDS: Final = 1

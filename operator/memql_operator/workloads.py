@@ -7,12 +7,11 @@ from typing import Final
 from memql.coordination.release import Release
 from memql.language.constructs import ScheduleTrigger
 from memql.language.program import Program
+from memql.roles import BFF, DRAIN
 from memql_operator.installation import CONNECTOR_LABEL, ROLE_LABEL, Installation
 from memql_operator.kube import Object
 from memql_operator.secrets import KEYS_FILE, fingerprint
 
-BFF: Final = "bff"
-DRAIN: Final = "drain"
 SECRETS_ANNOTATION: Final = "memql.io/secrets"
 PORT: Final = 8080
 UNROUTE_SECONDS: Final = 3

@@ -16,7 +16,8 @@ from prometheus_client import Metric, generate_latest
 from memql.connectors.registry import connector_type
 from memql.errors import MemqlError
 from memql.resources.connector import ConnectorSpec
-from memql.runtime.engine import BFF, Engine
+from memql.roles import BFF
+from memql.runtime.engine import Engine
 from memql.store.database import Database, explain
 from memql.store.programs import Loaded
 from memql.store.sql import statements

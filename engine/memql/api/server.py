@@ -18,7 +18,8 @@ from memql.api.preview import PreviewRoutes
 from memql.api.problems import problem_for
 from memql.api.routes import ACTOR, Routes
 from memql.errors import Conflict, Unavailable
-from memql.runtime.engine import BFF, Engine
+from memql.roles import BFF
+from memql.runtime.engine import Engine
 
 SHUTDOWN_SECONDS: Final = 15
 """How long requests in flight get to finish."""

@@ -14,7 +14,8 @@ from memql.coordination.services import supervise
 from memql.errors import Invalid
 from memql.language.diagnostics import Refusal, render
 from memql.resources.refusals import Refused
-from memql.runtime.engine import ROLES, Engine
+from memql.roles import ROLES
+from memql.runtime.engine import Engine
 from memql.runtime.settings import Settings
 from memql.runtime.workspace import Workspace
 from memql.store.database import Database, explain

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from memql.errors import Invalid
+from memql.roles import DRAIN, ROLES
 
 
 def command(
@@ -22,7 +23,7 @@ def command(
 
     from memql.api.server import listening
     from memql.runtime import logs
-    from memql.runtime.engine import DRAIN, ROLES, Engine
+    from memql.runtime.engine import Engine
     from memql.runtime.process import run_until_stopped
     from memql.runtime.secrets import MountedSecrets
     from memql.runtime.settings import Settings

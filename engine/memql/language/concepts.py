@@ -1,5 +1,6 @@
 """A checked concept: its fields, where its data comes from, and who may see it."""
 
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -95,7 +96,7 @@ class Retention:
     archive: bool
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Concept:
     id: str
     namespace: str
@@ -113,6 +114,13 @@ class Concept:
     retention: Retention | None = None
     hints: Payload = field(default_factory=dict)
     """`displayCard`, `composable` and `belongsTo`, as a descriptor shows them."""
+    withheld: tuple[str, ...] = ()
+    """Fields that an earlier program declared `@internal`, and that stored rows may still hold."""
+
+    @functools.cached_property
+    def hidden_fields(self) -> tuple[str, ...]:
+        declared = (name for name, each in self.schema.fields.items() if each.internal)
+        return (*declared, *self.withheld)
 
     @property
     def data_state(self) -> DataState:

@@ -2,15 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Final, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from memql.language.concepts import Schema, SourceOrigin
 from memql.language.plans import Column, Constant, Path, Predicate
 from memql.language.scope import Condition, Evaluator, RowTest, Scope
 from memql.language.steps import Block
 from memql.language.values import Payload
-
-NODE_ROLES: Final = ("identity", "bff", "mcp", "agent", "planner", "workbench", "edge")
 
 MergeRule: TypeAlias = Literal[
     "createOnly", "noUnset", "mergeFields", "appendFields", "addToSet", "removeFromSet"

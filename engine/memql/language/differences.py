@@ -71,10 +71,6 @@ def _of_concept(old: Concept, new: Concept) -> Iterator[Difference]:
     before, after = (dict(_spelt_out(c.schema.fields, "field ")) for c in (old, new))
     for detail in _compared(before, after):
         yield Difference("concept", new.id, "retyped", detail)
-    for name, field in old.schema.fields.items():
-        if field.internal and name not in new.schema.fields:
-            exposed = f"the stored values of {name} are no longer @internal"
-            yield Difference("concept", new.id, "access", exposed)
     if _access(old) != _access(new):
         yield Difference("concept", new.id, "access", "who may read or write its rows changes")
     if old.retention != new.retention:

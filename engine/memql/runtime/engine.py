@@ -13,8 +13,8 @@ from memql.coordination.kubernetes import lease_mirror
 from memql.coordination.leases import Leases
 from memql.coordination.services import Service, follow_program, supervise
 from memql.effects.service import Effects
-from memql.language.constructs import NODE_ROLES
 from memql.language.scope import Ambient
+from memql.roles import BFF, DRAIN
 from memql.runtime.admission import compile_source
 from memql.runtime.secrets import Secrets
 from memql.runtime.settings import Settings
@@ -30,9 +30,6 @@ from memql.sync.service import Sync
 from memql.workflows.context import current_step
 from memql.workflows.service import Workflows
 
-BFF: Final = "bff"
-DRAIN: Final = "drain"
-ROLES: Final = frozenset({*NODE_ROLES, DRAIN})
 REPORT_CHECK_SECONDS: Final = 0.1
 
 
@@ -58,7 +55,8 @@ class Engine:
             db, compile_source, Ambient(variables=settings.variables, secrets=revealed)
         )
         self.reads = Reads(self.store)
-        self.keys = Keys(self.store, settings.owner_key and settings.owner_key.get_secret_value())
+        owner_key = settings.owner_key.get_secret_value() if settings.owner_key else None
+        self.keys = Keys(self.store, owner_key)
         self.leases = Leases(db, self.store.hints, self._identity, mirror=lease_mirror())
         self.sync = Sync(self.store, self.leases, connector_type)
         self.effects = Effects(self.store, _is_personal_run)

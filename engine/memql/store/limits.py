@@ -11,7 +11,6 @@ READING: Final = {
     *("dataOrigins", "datasyncStatus", "datasyncJob", "datasyncListRejected", "datasyncListOutbox"),
     *("workflowsListRuns", "workflowsShowRun", "workflowsListAutomations"),
     *("effectsList", "effectsShow", "effectsListWorkers", "datasyncRestoreStatus"),
-    "datasyncRestoreStatus",
 }
 """The builtins that change nothing."""
 CONFINED: Final = {

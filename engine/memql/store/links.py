@@ -1,7 +1,7 @@
 """Relationship fields hold canonical ids in storage, and short ones on the way out."""
 
 from collections.abc import Callable, Mapping
-from functools import lru_cache, partial
+from functools import partial
 
 from memql.errors import Invalid
 from memql.language.concepts import Concept
@@ -68,14 +68,9 @@ def _short_link(target: str, value: str) -> str:
 
 def payload_for_client(concept: Concept, payload: Payload) -> Payload:
     payload = _map_links(concept, payload, _short_link)
-    if hidden := internal_fields(concept):
+    if hidden := concept.hidden_fields:
         return {name: value for name, value in payload.items() if name not in hidden}
     return payload
-
-
-@lru_cache(maxsize=4096)
-def internal_fields(concept: Concept) -> tuple[str, ...]:
-    return tuple(name for name, field in concept.schema.fields.items() if field.internal)
 
 
 def _map_links(concept: Concept, payload: Payload, convert: Callable[[str, str], str]) -> Payload:

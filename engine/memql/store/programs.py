@@ -3,8 +3,8 @@
 import asyncio
 import functools
 import hashlib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Final, Self
 
 import msgspec
@@ -75,9 +75,21 @@ async def activate(db: Database, source: ProgramSource, program: Program) -> Non
     await db.pool.execute(SQL["store"], source.digest, source.encode())
     async with db.transaction() as connection:
         await connection.execute(SQL["lock"])
-        await connection.execute(SQL["activate"], source.digest, targets)
+        hidden = await connection.fetchval(SQL["hidden"])
+        for concept in _withholding(program, hidden).concepts.values():
+            hidden[concept.id] = concept.hidden_fields
+        await connection.execute(SQL["activate"], source.digest, targets, hidden)
         await gates.replace(connection, in_sql)
         await notify(connection, TOPIC)
+
+
+def _withholding(program: Program, hidden: Mapping[str, Sequence[str]]) -> Program:
+    """The program, knowing which of the fields that its concepts have dropped were `@internal`."""
+    concepts = dict(program.concepts)
+    for concept in program.concepts.values():
+        if dropped := [n for n in hidden.get(concept.id, ()) if n not in concept.schema.fields]:
+            concepts[concept.id] = replace(concept, withheld=tuple(dropped))
+    return replace(program, concepts=concepts)
 
 
 class Programs:
@@ -139,7 +151,8 @@ class Programs:
                 raise Unavailable("program_refused", self.refusal) from None
             # This build's core domains may have concepts that the activating one's lacked.
             await create_partitions(self._db, loaded.program.concepts)
-            self._current = loaded
+            hidden = await self._db.pool.fetchval(SQL["hidden"])
+            self._current = Loaded(loaded.source, _withholding(loaded.program, hidden))
             self._replaced.set()
             self._replaced = asyncio.Event()
 

@@ -1,6 +1,9 @@
 -- name: active_digest
 SELECT digest FROM memql.active_program;
 
+-- name: hidden
+SELECT coalesce((SELECT hidden FROM memql.active_program), '{}');
+
 -- name: active_source
 SELECT source FROM memql.active_program JOIN memql.programs USING (digest);
 
@@ -21,6 +24,7 @@ WITH named AS (
 ), added AS (
     INSERT INTO memql.push_targets (concept, target) SELECT * FROM named ON CONFLICT DO NOTHING
 )
-INSERT INTO memql.active_program AS active (digest) VALUES ($1)
-ON CONFLICT (singleton) DO UPDATE SET digest = excluded.digest, activated_at = now()
+INSERT INTO memql.active_program AS active (digest, hidden) VALUES ($1, $3)
+ON CONFLICT (singleton) DO UPDATE
+SET digest = excluded.digest, hidden = excluded.hidden, activated_at = now()
 WHERE active.digest <> excluded.digest;

@@ -9,7 +9,6 @@ from memql.language.values import Payload, decode_json, encode_json
 from memql.store import outbox
 from memql.store.database import Connection
 from memql.store.fences import check_fence
-from memql.store.links import internal_fields
 from memql.store.relations import relation
 from memql.store.sql import statements
 from memql.store.writer import Transaction
@@ -49,7 +48,7 @@ class Queue:
         self._reshaped = {
             concept.id: concept
             for concept in term.concepts.values()
-            if concept.relationships or internal_fields(concept)
+            if concept.relationships or concept.hidden_fields
         }
 
     async def recover(self) -> None:

@@ -15,6 +15,7 @@ from memql.language.actors import Actor
 from memql.language.constructs import Automation, Logic
 from memql.language.program import Program
 from memql.language.values import Payload, Value
+from memql.roles import BFF
 from memql.workflows.interpreter import Halt
 from memql.workflows.reach import fingerprint
 
@@ -24,7 +25,6 @@ Status: TypeAlias = Literal[
 """A `pending` run has yet to be judged by its @mode."""
 Trigger: TypeAlias = Literal["call", "event", "schedule", "parent"]
 
-BFF: Final = "bff"
 """The role of every run that is not placed on another."""
 LONGEST_MESSAGE: Final = 4000
 

@@ -18,6 +18,7 @@ from memql.language.actors import Actor
 from memql.language.constructs import ScheduleTrigger
 from memql.language.program import Program
 from memql.language.values import format_instant
+from memql.roles import BFF
 from memql.store import events
 from memql.store.fences import Fence, check_fence
 from memql.store.programs import Loaded
@@ -25,7 +26,7 @@ from memql.store.sql import statements
 from memql.store.store import Store
 from memql.workflows import personal
 from memql.workflows.runner import Runner
-from memql.workflows.runs import BFF, Run, automation_actor
+from memql.workflows.runs import Run, automation_actor
 
 SQL = statements(__file__)
 LONGEST_WAIT_SECONDS: Final = 1

@@ -15,6 +15,7 @@ from memql.language.actors import Actor
 from memql.language.constructs import Automation, Builtin, Logic
 from memql.language.diagnostics import suggest
 from memql.language.values import Payload, Value, as_plain, format_instant
+from memql.roles import BFF
 from memql.settings import read_settings
 from memql.store import events
 from memql.store.authorization import admit_call
@@ -28,7 +29,7 @@ from memql.workflows.personal import Personal
 from memql.workflows.ports import Executor, Perform, Ports, admit_by_name
 from memql.workflows.reach import constructs_of
 from memql.workflows.runner import Runner
-from memql.workflows.runs import BFF, Run
+from memql.workflows.runs import Run
 from memql.workflows.schedules import Scheduler, installed
 from memql.workflows.settings import AutomationSettings
 from memql.workflows.triggers import Dispatcher

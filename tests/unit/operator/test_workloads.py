@@ -1,6 +1,6 @@
 import json
 
-from memql.runtime.engine import ROLES
+from memql.roles import ROLES
 from memql_operator.installation import Role
 from memql_operator.workloads import Renderer
 from tests.unit.operator.objects import secret, snapshot

@@ -262,6 +262,23 @@ async def test_internal_fields_reach_no_client(client):
     assert (through_logic["id"], through_logic["payload"]) == ("a", shown)
 
 
+async def test_an_internal_field_stays_hidden_when_its_concept_drops_it(start):
+    app = await start(TICKETS)
+    await app.client.mutation("t.save", id="a", fields={"title": "Jam"})
+    await app.client.mutation("t.assess", id="a")
+    dropped = TICKETS.replace("risk      int @internal", "").replace("risk: 3, ", "")
+
+    for source in (dropped, "concept other { name string }", dropped):
+        await app.apply(source)
+
+    await app.client.put("v1:t:ticket", "a", {"status": "open"})
+    versions = await app.client.history("v1:t:ticket", "a")
+    assert not [version for version in versions if "risk" in version.payload]
+    assert "risk" not in (await app.client.mutation("t.assess", id="a")).payload
+    await app.apply(TICKETS.replace("int @internal", "int"))
+    assert (await app.client.get("v1:t:ticket", "a")).payload["risk"] == 3
+
+
 @pytest.mark.parametrize("field", ["risk", "number"])
 async def test_a_caller_cannot_supply_what_the_server_sets(client, field):
     with pytest.raises(Invalid, match=field):

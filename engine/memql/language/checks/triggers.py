@@ -8,12 +8,13 @@ import cronsim
 from memql.language import ids
 from memql.language.annotations import Note
 from memql.language.concepts import Concept
-from memql.language.constructs import NODE_ROLES, EventTrigger, ScheduleTrigger, WriteTrigger
+from memql.language.constructs import EventTrigger, ScheduleTrigger, WriteTrigger
 from memql.language.diagnostics import suggest
 from memql.language.expressions.site import World
 from memql.language.names import Declared
 from memql.language.syntax.tokens import Mistake
 from memql.language.topics import row_topic
+from memql.roles import NODE_ROLES
 
 Trigger: TypeAlias = EventTrigger | ScheduleTrigger | WriteTrigger
 

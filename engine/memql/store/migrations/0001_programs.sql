@@ -9,6 +9,9 @@ CREATE TABLE memql.programs (
 CREATE TABLE memql.active_program (
     singleton     boolean PRIMARY KEY DEFAULT true CHECK (singleton),
     digest        text NOT NULL REFERENCES memql.programs,
+    -- By concept, each field that was @internal when it was last declared. Removing one from its
+    -- concept leaves its values in the rows, where they must stay hidden.
+    hidden        jsonb NOT NULL,
     activated_at  timestamptz NOT NULL DEFAULT now()
 );
 

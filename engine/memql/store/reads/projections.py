@@ -7,7 +7,6 @@ from typing import Final, TypeAlias
 from memql.language.concepts import Concept
 from memql.language.plans import Column, Constant, Path
 from memql.language.values import as_plain, encode_json
-from memql.store.links import internal_fields
 from memql.store.reads.clauses import Call
 from memql.store.reads.operands import as_jsonb, descend, prefix, text_array
 from memql.store.sql import literal
@@ -24,7 +23,7 @@ class _Text(str):
 def whole_row(concept: Concept, *, versioned: bool = False) -> str:
     """The form of `links.for_client`."""
     payload = with_short_ids(concept, ())
-    if hidden := internal_fields(concept):
+    if hidden := concept.hidden_fields:
         payload = f"{payload} - {text_array(hidden)}"
     members: dict[str, Sequence[str]] = {
         "id": ["to_json(id)"],

@@ -208,13 +208,10 @@ async def test_an_open_transaction_delays_the_ddl_but_not_the_secrecy(library):
     assert await fields(dashboard) == [{"title": "t"}]
 
 
-async def test_an_engine_swaps_and_writes_while_a_dashboard_holds_its_view(start, library):
+async def test_an_engine_swaps_and_writes_while_a_dashboard_holds_its_view(start, library, caplog):
     app = await start({"lib": domain(BOOK)})
     await eventually(lambda: app.db.pool.fetchval("SELECT to_regclass('lib.book') IS NOT NULL"))
     dashboard = await library.analyst()
-
-    async def is_held_up():
-        return (await gates.states(app.db))[0].problem
 
     async def shows_the_year():
         return await fields(dashboard) == [{"title": "t", "year": 1999}]
@@ -222,7 +219,7 @@ async def test_an_engine_swaps_and_writes_while_a_dashboard_holds_its_view(start
     async with dashboard.transaction():
         await fields(dashboard)
         await app.apply({"lib": domain("concept book { title string  year int }")})
-        await eventually(is_held_up)
+        await eventually(lambda: "lib.book will change when" in caplog.text)
         await app.client.put("v1:lib:book", "a", {"title": "t", "year": 1999})
     await eventually(shows_the_year)
 

@@ -30,7 +30,6 @@ RECHECK_SECONDS: Final = 5
 RETRY_SECONDS: Final = 1
 WAIT_SECONDS: Final = (0.25, 1, 4, 15)
 """How long each try waits for a view's readers to finish. New ones queue behind it meanwhile."""
-IN_USE: Final = "ViewInUse"
 log = logging.getLogger(__name__)
 
 
@@ -64,9 +63,14 @@ class _Obstacle(Exception):
 
 async def maintain(store: Store) -> None:
     builder, loaded = Builder(store.db), await store.programs.after(None)
+    told: set[Problem] = set()
     while True:
         if await builder.reconcile(loaded):
             store.hints.send(replicas.TOPIC)  # which the operator watches
+        problems = {state.problem for state in await gates.states(store.db) if state.problem}
+        for problem in problems - told:
+            log.warning("views: %s", problem.message)
+        told = problems
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(RETRY_SECONDS if builder.is_waiting else RECHECK_SECONDS):
                 loaded = await store.programs.after(loaded)
@@ -112,10 +116,7 @@ class Builder:
             except _Obstacle as obstacle:
                 problem = obstacle.problem
             digest = loaded.source.digest_of(name.schema)
-            if await gates.record(self._db, view.concept.id, digest, problem):
-                is_news = True
-                if problem:
-                    log.warning("views: %s", problem.message)
+            is_news |= await gates.record(self._db, view.concept.id, digest, problem)
         return is_news
 
     async def _build(self, name: Name, view: _View, role: reader.Reader) -> None:
@@ -195,7 +196,9 @@ async def _grant(connection: Connection, name: Name, role: reader.Reader) -> Non
 
 
 def _in_use(name: Name) -> _Obstacle:
-    return _Obstacle(IN_USE, f"{name} will change when the transactions that read it have ended")
+    return _Obstacle(
+        "ViewInUse", f"{name} will change when the transactions that read it have ended"
+    )
 
 
 def _no_role(role: reader.Reader) -> Problem:

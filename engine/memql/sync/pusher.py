@@ -69,6 +69,8 @@ class _Pusher:
         await self._queue.recover()
         # Cancelling a claim half way could strand its entries, so the loop is asked to stop.
         turning = asyncio.create_task(self._turn())
+        # It may fail while we stop, when nobody is left to ask, and asyncio would log that.
+        turning.add_done_callback(lambda task: task.cancelled() or task.exception())
         try:
             await asyncio.shield(turning)
         finally:

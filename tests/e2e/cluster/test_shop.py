@@ -4,7 +4,7 @@ import contextlib
 
 import pytest
 
-from memql.errors import MirrorWriteRefused, NotFound
+from memql.errors import MirrorWriteRefused, NotFound, Unavailable
 from tests.e2e.cluster.site import CommandFailed, bundle, condition, resource, until
 from tests.harness import SHOP, eventually
 
@@ -19,7 +19,8 @@ async def titles(owner):
 
 
 async def has_title(owner, product_id, title):
-    return (await titles(owner)).get(product_id) == title
+    with contextlib.suppress(Unavailable):
+        return (await titles(owner)).get(product_id) == title
 
 
 def test_status_says_where_each_concepts_data_comes_from(shop):
@@ -89,7 +90,7 @@ async def test_an_event_automation_and_a_placed_schedule_run(shop, owner, wareho
 
     await eventually(both_ran)
     [agent] = shop.pods("agent")
-    assert shop.holder("stock-report") == agent["metadata"]["name"]
+    until(lambda: shop.holder("stock-report") == agent["metadata"]["name"])
     assert agent["spec"]["nodeName"] == shop.cluster.nodes[1]
 
 

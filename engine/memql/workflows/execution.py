@@ -1,6 +1,5 @@
 """Carries out one run against its journal: a step that is on record is not taken again."""
 
-import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
@@ -8,34 +7,25 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Final, Literal
 
-from memql.errors import Conflict, MemqlError, Unavailable
+from memql.errors import Conflict, MemqlError
 from memql.language import steps
 from memql.language.constructs import Automation, Logic
 from memql.language.program import Program
 from memql.language.validation import storable
-from memql.language.values import (
-    Integer,
-    Payload,
-    Row,
-    Value,
-    as_plain,
-    decode_json,
-    encode_json,
-    format_instant,
-)
+from memql.language.values import Payload, Row, Value, as_plain, format_instant
 from memql.store import events
 from memql.store.reads import Reads
 from memql.store.store import Store
 from memql.store.writes import Checkpoint
-from memql.workflows import modes
-from memql.workflows.context import CurrentStep, current_step
-from memql.workflows.interpreter import Budget, Halt, Interpreter, PreconditionMissed
+from memql.workflows import modes, preconditions, results
+from memql.workflows.context import CurrentStep, as_step
+from memql.workflows.interpreter import Budget, Halt, Interpreter
 from memql.workflows.journal import Interrupted, Journal, Log, interrupts
 from memql.workflows.ports import Ports, admit_by_name, capability_arguments
+from memql.workflows.reach import calls
 from memql.workflows.runs import Cause, Ending, Failure, Run, Step, own_name
 from memql.workflows.settings import AutomationSettings
 
-PRECONDITION_MISSED: Final = "healing.precondition.missed"
 MAX_CALL_DEPTH: Final = 32
 _RETRY: Final = re.compile(r"~\d+")
 
@@ -81,8 +71,11 @@ class Execution(Interpreter):
             self._lineage = (*caller._lineage, run.name)
             self._is_strict |= caller._is_strict
         ambient = services.store.ambient
-        if run.source and not parent:  # a user's own text may not read the installation's secrets
+        self._users_own: set[steps.Step] = set()
+        """The calls in a user's own text, which reads neither secrets nor `@internal` fields."""
+        if entry and run.source and not parent:
             ambient = replace(ambient, secrets={})
+            self._users_own = set(calls(entry.body))
         super().__init__(program, run.actor, ambient, format_instant(run.started_at), budget)
 
     async def carry_out(self) -> Ending | None:
@@ -105,19 +98,10 @@ class Execution(Interpreter):
         return ending
 
     async def call(self, step: steps.Call, args: Payload, key: str) -> Value:
-        known = self._log.recorded.get(key)
-        if known and known.error:
-            raise known.error.error()
-        if known and known.status == "succeeded" and step.kind != "logic":
-            return self._replayed(step, known.result) if _is_used(step) else None
-        try:
-            return await self._take(step, args, key)
-        except MemqlError as error:
-            if interrupts(error):
-                raise Interrupted from error
-            self._note(step, key, "failed", error=error)
-            await self._flush_if(self._is_strict or step.kind in ("builtin", "action"))
-            raise
+        result = await self._once(step, args, key)
+        if self._users_own and step in self._users_own:
+            return results.without_internals(self._services.store.program.concepts, result)
+        return result
 
     async def publish(self, step: steps.Publish, payload: Payload, key: str) -> None:
         if key not in self._log.recorded:
@@ -154,12 +138,29 @@ class Execution(Interpreter):
                 result = await self.automation(entry, self.scope(args, self._event()))
             if self._is_kept:
                 storable(result, "result")
-        except PreconditionMissed as missed:
-            self._emit(PRECONDITION_MISSED, self._account_of(missed))
+        except preconditions.Missed as missed:
+            self._emit(
+                preconditions.TOPIC, missed.account(own_name(run.name), run.id, self._event())
+            )
             return Ending(run.id, "skipped", error=Failure.of(missed))
         except MemqlError as error:
             return Ending(run.id, "failed", error=Failure.of(error))
         return Ending(run.id, "succeeded", result)
+
+    async def _once(self, step: steps.Call, args: Payload, key: str) -> Value:
+        known = self._log.recorded.get(key)
+        if known and known.error:
+            raise known.error.error()
+        if known and known.status == "succeeded" and step.kind != "logic":
+            return results.replayed(self.program, step, known.result)
+        try:
+            return await self._take(step, args, key)
+        except MemqlError as error:
+            if interrupts(error):
+                raise Interrupted from error
+            self._note(step, key, "failed", error=error)
+            await self._flush_if(self._is_strict or step.kind in ("builtin", "action"))
+            raise
 
     async def _take(self, step: steps.Call, args: Payload, key: str) -> Value:
         services, actor = self._services, self.run.actor
@@ -171,20 +172,20 @@ class Execution(Interpreter):
             return result
         if step.kind == "query":
             result = await services.reads.value(self.program.queries[step.target], args, actor)
-            self._note(step, key, "succeeded", result if _is_used(step) else None)
+            self._note(step, key, "succeeded", result if results.is_used(step) else None)
             await self._flush_if(self._is_strict)
             return result
         self._has_acted |= step.kind != "builtin"
         outside = self._call_child if step.kind == "automation" else self._call_native
         result = as_plain(await outside(step, args, key))
         storable(result, "result")
-        result = _as_json(result)
+        result = results.as_json(result)
         self._note(step, key, "succeeded", result)
         await self._flush_if(True)
         return result
 
     async def _mutate(self, step: steps.Call, args: Payload, key: str) -> Value:
-        run, is_used = self.run, _is_used(step)
+        run, is_used = self.run, results.is_used(step)
         self._has_acted = True
         await self._log.flush()
         row = await self._services.store.mutate(
@@ -194,7 +195,7 @@ class Execution(Interpreter):
             cause=self._cause,
             checkpoint=Checkpoint(run.id, run.term, key, step.line, step.target, is_used),
         )
-        return Row(**_as_json(row)) if is_used else None
+        return Row(**results.as_json(row)) if is_used else None
 
     async def _call_native(self, step: steps.Call, args: Payload, key: str) -> Value:
         run, program, ports = self.run, self.program, self._services.ports
@@ -207,17 +208,8 @@ class Execution(Interpreter):
             work = partial(ports.builtin, program.builtins[step.target], args, run.actor)
         self._note(step, key, "running")
         await self._flush_if(True)
-        token = current_step.set(CurrentStep(run.id, operation, run.source is not None))
-        try:
-            async with asyncio.timeout(seconds) as deadline:
-                return await work()
-        except TimeoutError:
-            if not deadline.expired():
-                raise
-            message = f"{step.kind} {step.target} did not finish within {seconds:g} seconds"
-            raise Unavailable("step_timeout", message) from None
-        finally:
-            current_step.reset(token)
+        current = CurrentStep(run.id, operation, run.source is not None)
+        return await as_step(current, work, f"{step.kind} {step.target}", seconds)
 
     async def _call_child(self, step: steps.Call, args: Payload, key: str) -> Value:
         journal, automation = self._services.journal, self.program.automations[step.target]
@@ -247,23 +239,11 @@ class Execution(Interpreter):
             return None
         return ending.value()
 
-    def _replayed(self, step: steps.Call, recorded: Value) -> Value:
-        if step.kind != "query":
-            return Row(**recorded) if step.kind == "mutation" else recorded
-        query = self.program.queries[step.target]
-        if query.count:
-            return {"count": Integer(recorded["count"])}
-        return recorded if query.shape is not None else [Row(**row) for row in recorded]
-
     def _new_child(self, automation: Automation, args: Payload, key: str) -> Run:
-        run = self.run
-        admit_by_name(automation, args, run.actor)
+        admit_by_name(automation, args, self.run.actor)
         if len(self._lineage) >= MAX_CALL_DEPTH:
             raise Halt("call_depth_exceeded", f"automations call each other {MAX_CALL_DEPTH} deep")
-        child = Run.new(automation.name, "parent", run.program, run.actor)
-        child.id, child.ancestors = run.child_id(key), [*(run.ancestors or ()), run.id]
-        child.term, child.role, child.source = run.term, run.role, run.source
-        child.cause = self._cause
+        child = self.run.child(automation.name, key, self._cause)
         child.define(self.program, automation)
         return child
 
@@ -283,19 +263,6 @@ class Execution(Interpreter):
         now = format_instant(datetime.now(UTC))
         event = events.event("message", topic, payload, self.run.actor.user_id, now)
         self._log.noted.events += events.addressed(self._services.store.program, event, self._cause)
-
-    def _account_of(self, missed: PreconditionMissed) -> Payload:
-        event, precondition = self._event(), missed.precondition
-        return {
-            "automationName": own_name(self.run.name),
-            "runId": str(self.run.id),
-            "preconditionId": precondition.name,
-            "check": precondition.source,
-            "literal": precondition.literal,
-            "description": precondition.description,
-            "triggerTopic": event["topic"],
-            "triggerPayload": event["payload"],
-        }
 
     def _note(
         self,
@@ -318,12 +285,3 @@ class Execution(Interpreter):
     def _is_kept(self) -> bool:
         """A logic that was called directly has no run until it writes."""
         return self._log.is_open or self.run.kind == "automation"
-
-
-def _is_used(step: steps.Call) -> bool:
-    return step.returns or step.binds is not None
-
-
-def _as_json(value: Value) -> Value:
-    """The value as a replay will find it: a number from a call divides alike both times."""
-    return decode_json(encode_json(value))

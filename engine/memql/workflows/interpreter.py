@@ -7,14 +7,15 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from dataclasses import dataclass
 from typing import Any, Final
 
-from memql.errors import Conflict, Invalid, MemqlError
+from memql.errors import Invalid, MemqlError
 from memql.language import steps
 from memql.language.actors import Actor
-from memql.language.constructs import Automation, Logic, Precondition
+from memql.language.constructs import Automation, Logic
 from memql.language.program import Program
 from memql.language.scope import BUDGET, Ambient, Scope
 from memql.language.values import MISSING, Payload, Value, as_plain, as_rows, is_absent
 from memql.store.authorization import admit_call
+from memql.workflows import preconditions
 
 MAX_STEPS: Final = 200_000
 NODES_PER_STEP: Final = 1000
@@ -26,16 +27,6 @@ NOBODY: Final = Actor("", "")
 
 class Halt(Invalid):
     """A failure that neither `retry` nor `on error continue` gets past."""
-
-
-class PreconditionMissed(Conflict):
-    def __init__(self, automation: Automation, precondition: Precondition) -> None:
-        super().__init__(
-            "precondition_missed",
-            f"{automation.name} did not run: its precondition {precondition.name} does not hold",
-            precondition=precondition.name,
-        )
-        self.precondition = precondition
 
 
 class Budget:
@@ -104,13 +95,7 @@ class Interpreter:
         return returned.value if returned else None
 
     async def automation(self, automation: Automation, scope: Scope, prefix: str = "") -> Value:
-        for precondition in automation.preconditions:
-            try:
-                holds = precondition.check(scope)
-            except MemqlError as error:
-                raise PreconditionMissed(automation, precondition) from error
-            if not holds:
-                raise PreconditionMissed(automation, precondition)
+        preconditions.require(automation, scope)
         returned = await self._block(automation.body, scope, prefix)
         return returned.value if returned else None
 

@@ -26,7 +26,8 @@ from memql.store.limits import require_unlimited
 from memql.store.programs import Loaded
 from memql.store.sql import statements as named_sql
 from memql.store.store import Store
-from memql.workflows.reach import statements
+from memql.workflows.ports import admit_by_hand
+from memql.workflows.reach import calls, statements
 from memql.workflows.runs import own_name
 
 SQL = named_sql(__file__)
@@ -133,6 +134,9 @@ def _compile(loaded: Loaded, actor: Actor, source: str) -> Automation:
         raise Refused(checked.refusals)
     automation = checked.program.automations[f"{domain}.{file.declarations[0].name}"]
     _admit(automation, actor)
+    for call in calls(automation.body):
+        if call.kind == "automation" and call.target != automation.name:
+            admit_by_hand(checked.program.automations[call.target], actor)
     return automation
 
 

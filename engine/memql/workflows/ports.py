@@ -1,12 +1,20 @@
 """What a body reaches outside the language."""
 
+import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
 
 from memql.errors import Forbidden, Invalid
-from memql.language.actors import Actor
-from memql.language.constructs import Action, Automation, Builtin, WriteTrigger
+from memql.language.actors import RANKS, Actor
+from memql.language.constructs import (
+    Action,
+    Automation,
+    Builtin,
+    EventTrigger,
+    ScheduleTrigger,
+    WriteTrigger,
+)
 from memql.language.program import Program
 from memql.language.scope import Ambient, Scope
 from memql.language.values import Payload, Value
@@ -43,17 +51,41 @@ class Ports:
                 f"{builtin.name} works only in a template that its native entry point runs",
             )
         builtin.args.validate(args)
-        return await executor(args, actor)
+        return await _native(executor(args, actor))
 
     async def action(
         self, action: Action, arguments: Payload, operation: str, actor: Actor, surface: str | None
     ) -> Value:
         if self.perform is None:
             raise Invalid("capability_unavailable", f"nothing here serves {action.capability}")
-        output = await self.perform(
+        work = self.perform(
             action.capability, arguments, operation=operation, actor=actor, surface=surface
         )
-        return unwrapped(output)
+        return unwrapped(await _native(work))
+
+
+async def _native(work: Awaitable[Value]) -> Value:
+    """An OSError passes for a database outage, and is waited out. Only the driver's may."""
+    try:
+        return await work
+    except OSError as error:
+        modules = (
+            frame.f_globals["__name__"] for frame, _ in traceback.walk_tb(error.__traceback__)
+        )
+        if any(module.startswith("asyncpg.") for module in modules):
+            raise
+        raise RuntimeError("a native operation did not handle an OSError") from error
+
+
+def admit_by_hand(automation: Automation, actor: Actor) -> None:
+    """Its arguments would pass for an event's, and it may publish, act, or cancel the real runs."""
+    is_triggered = isinstance(automation.trigger, EventTrigger | ScheduleTrigger)
+    if is_triggered and actor.rank < RANKS["developer"]:
+        raise Forbidden(
+            "role_required",
+            f"{automation.name} has a trigger, so only a developer or an owner starts it by hand; "
+            "for other callers, declare a @template",
+        )
 
 
 def admit_by_name(automation: Automation, args: Payload, actor: Actor) -> None:

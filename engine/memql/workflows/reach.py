@@ -40,6 +40,10 @@ def statements(block: steps.Block) -> Iterator[steps.Step]:
             yield from statements(body)
 
 
+def calls(block: steps.Block) -> Iterator[steps.Call]:
+    return (step for step in statements(block) if isinstance(step, steps.Call))
+
+
 def call_graph(program: Program, entry: Construct) -> dict[Construct, list[Construct]]:
     """`entry` and everything that it calls at any depth, each with what it calls itself."""
     graph: dict[Construct, list[Construct]] = {}
@@ -47,8 +51,9 @@ def call_graph(program: Program, entry: Construct) -> dict[Construct, list[Const
     for construct in found:
         if construct not in graph:
             body = construct.body if isinstance(construct, Logic | Automation) else ()
-            calls = (step for step in statements(body) if isinstance(step, steps.Call))
-            graph[construct] = [constructs_of(program, call.kind)[call.target] for call in calls]
+            graph[construct] = [
+                constructs_of(program, call.kind)[call.target] for call in calls(body)
+            ]
             found += graph[construct]
     return graph
 

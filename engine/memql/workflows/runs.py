@@ -25,7 +25,6 @@ Status: TypeAlias = Literal[
 """A `pending` run has yet to be judged by its @mode."""
 Trigger: TypeAlias = Literal["call", "event", "schedule", "parent"]
 
-"""The role of every run that is not placed on another."""
 LONGEST_MESSAGE: Final = 4000
 
 _ERROR_TYPES: Final = (
@@ -117,6 +116,13 @@ class Run(msgspec.Struct, omit_defaults=True):
     @property
     def is_triggered(self) -> bool:
         return self.trigger in ("event", "schedule")
+
+    def child(self, name: str, key: str, cause: Cause) -> Self:
+        """The run that the step with this key opens."""
+        child = self.new(name, "parent", self.program, self.actor)
+        child.id, child.ancestors = self.child_id(key), [*(self.ancestors or ()), self.id]
+        child.term, child.role, child.source, child.cause = self.term, self.role, self.source, cause
+        return child
 
     def child_id(self, key: str) -> UUID:
         return uuid5(self.id, key)

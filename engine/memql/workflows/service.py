@@ -26,7 +26,7 @@ from memql.workflows.before_write import run_before_write
 from memql.workflows.cooldowns import claim_cooldown
 from memql.workflows.history import History
 from memql.workflows.personal import Personal
-from memql.workflows.ports import Executor, Perform, Ports, admit_by_name
+from memql.workflows.ports import Executor, Perform, Ports, admit_by_hand, admit_by_name
 from memql.workflows.reach import constructs_of
 from memql.workflows.runner import Runner
 from memql.workflows.runs import Run
@@ -77,6 +77,7 @@ class Workflows:
         if isinstance(construct, Builtin):
             return as_plain(await self._ports.builtin(construct, args, actor))
         if isinstance(construct, Automation):
+            admit_by_hand(construct, actor)
             admit_by_name(construct, args, actor)
         elif isinstance(construct, Logic):
             admit_call(construct, actor)

@@ -136,6 +136,19 @@ async def test_publish_reaches_patterns_and_a_repeat_in_one_chain_is_skipped(rep
     assert (await app.show((await app.runs("listener"))[-1]))["payload"] == {"n": 1}
 
 
+async def test_a_stopping_replica_leaves_its_shutdown_event_for_another(replica):
+    first = await replica("""
+    @trigger(event="system.shutdown")
+    automation mourn {
+      args { replica string! }
+      mutation mark(id: args.replica)
+    }""")
+    await first.stop()
+    second = await replica()
+    await second.settle()
+    assert await second.written() == [first.workflows._leases.holder]
+
+
 async def test_a_row_that_goes_back_to_an_earlier_value_fires_again(replica):
     app = await replica(
         ORDER

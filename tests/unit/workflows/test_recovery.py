@@ -6,6 +6,7 @@ from uuid import UUID
 
 import asyncpg
 
+from memql.store.database import Database
 from memql.store.writes import Checkpoint
 from memql.workflows.history import History
 from memql.workflows.journal import RunLost
@@ -138,6 +139,26 @@ async def test_a_step_that_the_journal_refuses_stops_that_run_alone(replica, db)
     assert await asyncio.gather(app.begin("strict"), app.begin("other")) == ["internal_error", None]
     assert await app.outcomes("strict") == ["internal_error"]
     assert await app.written() == ["other"]
+
+
+async def test_a_builtins_own_os_error_fails_its_run_and_the_drivers_is_waited_out(
+    replica, tmp_path
+):
+    app = await replica(
+        '@template automation main { builtin claimCooldown(name: "n", seconds: 1) }'
+    )
+    away = await Database.connect(f"postgresql:///memql?host={tmp_path}")
+    tries = []
+
+    async def executor(args, actor):  # both raise FileNotFoundError
+        tries.append(args)
+        if len(tries) == 1:
+            await away.pool.execute("SELECT")
+        (tmp_path / "missing").read_text()
+
+    app.workflows.executors["workflowsClaimCooldown"] = executor
+    assert await app.begin("main") == "internal_error"
+    assert len(tries) == 2
 
 
 async def test_a_run_goes_on_when_its_caller_leaves(replica, world):

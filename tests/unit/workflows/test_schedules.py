@@ -115,6 +115,46 @@ async def test_a_users_automation_follows_their_key_and_their_role(replica):
     assert [one["active"] for one in await app.builtin("listAutomations")] == [False]
 
 
+async def test_a_users_automation_reads_no_internal_field_though_installed_logic_does(replica):
+    app = await replica(f"""{PRIVILEGED}
+    concept loan {{ label string  risk string @internal }}
+    mutation loan lend {{ insert {{ id: "l", label: "shown", risk: "high" }} }}
+    query loan loans {{ sort "label" }}
+    logic wrapped {{
+      found := query loans()
+      return {{ row: found.first(), isRisky: found.first().risk == "high" }}
+    }}""")
+    body = """
+      written := mutation lend()
+      found := query loans()
+      given := logic wrapped()
+      return [written.payload, found.first().payload, given.row.payload, given.isRisky]
+    """
+    source = "use t.mutations.{ lend, loans, wrapped }\n" + own(body)
+    await app.builtin("installAutomation", ADA, source=source)
+    run, *_ = await ended(app, "mine")
+    assert (await app.show(run, ADA))["result"] == [{"label": "shown"}] * 3 + [True]
+
+
+async def test_only_a_developer_starts_a_triggered_automation_by_hand(replica):
+    app = await replica(f"""{PRIVILEGED}
+    @trigger(event="bank.paid") automation relay {{ publish "order.paid" {{ }} }}
+    @trigger(event="order.paid") automation ship {{ mutation privileged() }}
+    @trigger(schedule="0 0 0 29 2 *") automation sweep {{ return 1 }}
+    @template automation offered {{ return automation sweep() }}""")
+    for name in ("relay", "sweep"):
+        with raises("role_required"):
+            await app.run(name, ADA)
+    source = "use t.automations.{ relay }\n" + own("automation relay()")
+    with raises("role_required"):
+        await app.builtin("installAutomation", ADA, source=source)
+    assert await app.runs() == []
+    assert await app.run("offered", ADA) == 1
+    await app.run("relay", Actor("dev", "developer"))
+    await app.settle()
+    assert await app.written() == ["p"]
+
+
 async def test_what_a_user_may_not_install_is_refused(replica):
     app = await replica(PRIVILEGED)
     for code, source in [

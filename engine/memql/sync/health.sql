@@ -58,8 +58,11 @@ LEFT JOIN LATERAL (
 ) attempted ON true
 LEFT JOIN LATERAL (
     -- A failure stands until a job of its kind, or a reconcile, succeeds.
-    SELECT kind || ' failed: ' || error AS error FROM memql.sync_jobs j
-    WHERE (j.connector, j.concept) = (d.connector, d.concept) AND status = 'failed' AND NOT dry_run
+    SELECT kind || CASE status WHEN 'failed' THEN ' failed: ' ELSE ' is retrying: ' END || error
+        AS error
+    FROM memql.sync_jobs j
+    WHERE (j.connector, j.concept) = (d.connector, d.concept) AND NOT dry_run
+        AND status IN ('running', 'failed') AND error IS NOT NULL
         AND NOT EXISTS (
             SELECT FROM memql.sync_jobs later
             WHERE (later.connector, later.concept) = (j.connector, j.concept) AND later.id > j.id

@@ -121,5 +121,7 @@ class Inbound:
                 domain = heard.setdefault(concept, {"mirror": concept, "stale": 0})
                 domain["stale"] += item.outcome == "stale"
                 if item.outcome in ("applied", "refetched"):
-                    domain["changed"] = (nanoseconds(item.version) or item.source.at * 1000) / 1e9
+                    # A delete may carry the version of the record's last edit, long ago.
+                    changed = item.payload and nanoseconds(item.version)
+                    domain["changed"] = (changed or item.source.at * 1000) / 1e9
         return list(heard.values())

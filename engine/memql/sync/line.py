@@ -17,6 +17,7 @@ from memql.sync.contract import (
     Page,
     Pushed,
     Ref,
+    Rejected,
 )
 from memql.sync.settings import SyncSettings
 from memql.sync.texts import Redactor
@@ -31,6 +32,10 @@ LONGEST_RETRY_AFTER_SECONDS: Final = 3600
 
 def batches(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def unfetched(ref: Ref, error: ConnectorError) -> Rejected:
+    return Rejected(ref.concept, ref.id, f"it could not be fetched: {error}")
 
 
 class Line:

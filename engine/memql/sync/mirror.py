@@ -60,6 +60,10 @@ class News:
     """What it would hold."""
     version: Value = None
 
+    @property
+    def is_unconfirmed_delete(self) -> bool:
+        return isinstance(self.change, Gone) and self.outcome == "refetched"
+
     def decide(
         self, domain: Served, concept: Concept, stored: writes.Stored | None
     ) -> writes.Change | None:
@@ -125,6 +129,7 @@ class Mirror:
                 "concept": change.concept,
                 "row_id": change.id,
                 "known": {} if guard.is_erased(item.found) else _known(change),
+                "deleted_at": item.source.at if item.is_unconfirmed_delete else None,
             }
             for item in news
             if item.doubtful and not isinstance(change := item.change, Rejected)

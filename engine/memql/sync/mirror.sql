@@ -12,7 +12,9 @@ DELETE FROM memql.set_aside
 WHERE connector = $1 AND (concept, row_id) IN (SELECT * FROM unnest($2::text[], $3::text[]));
 
 -- name: doubt
-INSERT INTO memql.refetches AS queued (connector, concept, row_id, known)
-SELECT $1, concept, row_id, known FROM jsonb_populate_recordset(NULL::memql.refetches, $2)
+INSERT INTO memql.refetches AS queued (connector, concept, row_id, known, deleted_at)
+SELECT $1, concept, row_id, known, deleted_at
+FROM jsonb_populate_recordset(NULL::memql.refetches, $2)
 ON CONFLICT (connector, concept, row_id) DO UPDATE
-SET doubts = queued.doubts + 1, known = excluded.known, due_at = least(queued.due_at, now());
+SET doubts = queued.doubts + 1, known = excluded.known, deleted_at = excluded.deleted_at,
+    due_at = least(queued.due_at, now());

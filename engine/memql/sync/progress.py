@@ -20,7 +20,7 @@ from memql.sync.contract import (
     Permanent,
     Ref,
 )
-from memql.sync.line import LONGEST_PROBE_SECONDS, Line
+from memql.sync.line import LONGEST_PROBE_SECONDS, Line, unfetched
 from memql.sync.term import Term
 
 T = TypeVar("T")
@@ -98,27 +98,40 @@ class Progress:
                 if max(tries, earlier) >= _tries_allowed(error):
                     raise
                 if not isinstance(error, Outage):  # for which the line makes us wait
+                    await self._show(error)
                     delay = self.term.settings.backoff(tries)
                     await asyncio.sleep(min(delay, LONGEST_PROBE_SECONDS))
 
     async def fetch(self, refs: Sequence[Ref]) -> list[Change]:
-        """An answer for each, or an error: a record that could not be read is not known absent."""
+        """A record that cannot be read is set aside, unless the trouble looks like the origin's."""
         answers: dict[str, Change] = {}
+        errors: dict[str, ConnectorError] = {}
 
         async def advance() -> None:
             asked = [ref for ref in refs if ref.id not in answers]
-            errors = []
+            errors.clear()
             for ref, answer in zip(asked, await self.line.get(asked), strict=True):
-                if isinstance(answer, ConnectorError):
-                    errors.append(answer)
+                if isinstance(answer, Permanent):
+                    answers[ref.id] = unfetched(ref, answer)
+                elif isinstance(answer, ConnectorError):
+                    errors[ref.id] = answer
                 else:
                     answers[ref.id] = answer
             if len(errors) == len(asked):
-                raise errors[0]
+                raise errors[asked[0].id]
 
-        while len(answers) < len(refs):
-            await self.patiently(advance)
-        return [answers[ref.id] for ref in refs]
+        try:
+            while len(answers) < len(refs):
+                await self.patiently(advance)
+        except ConnectorError:
+            if not answers or any(isinstance(e, Outage | NotServed) for e in errors.values()):
+                raise
+        return [answers.get(ref.id) or unfetched(ref, errors[ref.id]) for ref in refs]
+
+    async def _show(self, error: ConnectorError) -> None:
+        """Until the next step, since a slow origin takes a long time to fail the job."""
+        async with self.term.transaction() as transaction:
+            await transaction.connection.execute(SQL["show"], self.id, self.line.redact(error))
 
 
 def _tries_allowed(error: ConnectorError) -> int:

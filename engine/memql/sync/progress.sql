@@ -13,8 +13,11 @@ SELECT paused FROM memql.sync_domains WHERE (connector, concept) = ($1, $2);
 
 -- name: save
 UPDATE memql.sync_jobs
-SET cursor = $2, listings = $3, counts = $4, differences = coalesce($5, differences)
+SET cursor = $2, listings = $3, counts = $4, differences = coalesce($5, differences), error = NULL
 WHERE id = $1;
+
+-- name: show
+UPDATE memql.sync_jobs SET error = $2 WHERE id = $1;
 
 -- name: finish
 WITH forgotten AS (DELETE FROM memql.listed WHERE job = $1)

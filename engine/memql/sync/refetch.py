@@ -7,9 +7,9 @@ from asyncpg import Record as Doubt
 
 from memql.language.values import Payload
 from memql.store.sql import statements
-from memql.sync.contract import ConnectorError, NotServed, Outage, Permanent, Ref, Rejected
+from memql.sync.contract import ConnectorError, Gone, NotServed, Outage, Permanent, Ref
 from memql.sync.guard import Source, micros
-from memql.sync.line import Line
+from memql.sync.line import Line, unfetched
 from memql.sync.mirror import Mirror, News, refetch_topic
 from memql.sync.term import Term, outward
 
@@ -48,15 +48,19 @@ class Refetcher:
         news: list[News] = []
         answered: list[Payload] = []
         unanswered: list[Payload] = []
-        for doubt, answer in zip(doubts, await self._line.get(refs), strict=True):
+        for doubt, ref, answer in zip(doubts, refs, await self._line.get(refs), strict=True):
             if not self._line.connector.can_get(concept):  # an erasure asks without knowing that
                 answered.append({"id": doubt["row_id"], "asked": doubt["doubts"]})
                 continue
+            if isinstance(answer, Outage) and doubt["deleted_at"]:
+                # As if the outage had been known when the delete arrived.
+                heard = Source("webhook", doubt["deleted_at"], origin_away=True)
+                news.append(News(Gone(concept, ref.id, known=ref.known), heard))
             if isinstance(answer, ConnectorError):
                 if later := self._try_later(doubt, answer):
                     unanswered.append(later)
                     continue
-                answer = Rejected(concept, doubt["row_id"], f"it could not be fetched: {answer}")
+                answer = unfetched(ref, answer)
             news.append(News(answer, source))
             answered.append({"id": doubt["row_id"], "asked": doubt["doubts"]})
         async with term.transaction() as transaction:

@@ -1,5 +1,5 @@
 -- name: due
-SELECT q.concept, row_id, doubts, attempts, known,
+SELECT q.concept, row_id, doubts, attempts, known, deleted_at,
     (SELECT payload FROM memql.rows r WHERE (r.concept, r.id) = (q.concept, q.row_id)) AS stored
 FROM memql.refetches q JOIN memql.sync_domains USING (connector, concept)
 WHERE connector = $1 AND due_at <= now() AND NOT paused

@@ -21,6 +21,7 @@ from memql.sync.texts import printable
 SQL = statements(__file__)
 ABSENT_BATCH: Final = 100_000
 RETIRE_BATCH: Final = 500
+WEBHOOK_POLL_SECONDS: Final = 0.1
 
 
 class Sweep:
@@ -32,6 +33,8 @@ class Sweep:
 
     async def run(self) -> None:
         job = self._job
+        if job.kind == "reconcile":
+            await self._await_webhooks()
         if not job.listings:
             await self._list()
         if job.kind == "reconcile":
@@ -41,6 +44,12 @@ class Sweep:
                 await transaction.connection.execute(
                     SQL["clear_set_aside"], self._term.name, job.concept, job.started_at
                 )
+
+    async def _await_webhooks(self) -> None:
+        """Old news that was applied behind the sweep would be left for the next one to correct."""
+        pool, asked = self._term.store.db.pool, (self._term.name, self._job.started_at)
+        while await pool.fetchval(SQL["webhooks_wait"], *asked):  # noqa: ASYNC110 (no hint is sent)
+            await asyncio.sleep(WEBHOOK_POLL_SECONDS)
 
     async def _list(self) -> None:
         """Only the first listing is taken in. A second is there to see what the first missed."""

@@ -199,6 +199,30 @@ async def test_a_doubt_waits_out_an_outage_in_plain_sight(site, acme):
     assert await site.item("1") == {"name": "Kettle"}
 
 
+async def test_a_delete_that_finds_the_origin_away_is_believed_until_it_is_back(site, acme):
+    await site.announce("upsert", "1", name="Kettle", at=at(1))
+    acme.on_get = answering(Outage("it answered 503"))
+
+    await site.post({"id": "1"}, "delete")
+
+    async def is_hidden():
+        return await site.item("1") is None
+
+    await eventually(is_hidden)
+    acme.items["1"] = {"name": "Made again", "at": at(2)}
+    acme.on_get = answering(None)
+    await site.settled()
+    assert await site.item("1") == acme.items["1"]
+
+
+async def test_the_age_of_a_deleted_records_last_edit_is_not_lag(site):
+    await site.announce("upsert", "1", name="Kettle", at=at(1))
+
+    await site.announce("delete", "1", at=at(1))
+
+    await site.health(ITEM, lag_seconds=lambda lag: lag < 86_400)
+
+
 @pytest.mark.parametrize("bad", [{"stock": "many"}, {"stock": 1, "name": "a\0b"}])
 async def test_a_bad_record_fails_alone_with_its_field_until_it_is_mended(site, bad):
     field = "name" if "name" in bad else "stock"

@@ -199,6 +199,37 @@ async def test_an_absence_that_cannot_be_confirmed_deletes_nothing(site, acme):
     assert await site.item("a")
 
 
+@pytest.mark.parametrize("error", [ConnectorError("it answered 500"), Permanent("it answered 400")])
+async def test_a_record_that_cannot_be_fetched_holds_up_no_other_deletion(site, acme, error):
+    del acme.items["a"], acme.items["b"]
+    acme.on_get = answering(error, lambda ref: ref.id == "a")
+
+    job = await site.reconcile()
+
+    assert (job["status"], job["applied"], job["rejected"]) == ("complete", 1, 1)
+    assert (await site.item("a"), await site.item("b")) == (item("a"), None)
+    await site.health(ITEM, rejected_count=1, last_error=mentioning(str(error)))
+
+
+async def test_a_page_that_is_being_retried_shows_why_until_it_is_read(site, acme):
+    gate = Gate()
+
+    async def fail_once(_):
+        acme.on_list = gate
+        raise ConnectorError("no answer within 10 s")
+
+    acme.on_list = fail_once
+    job = await site.begin("Reconcile")
+    await site.health(ITEM, last_error="reconcile is retrying: no answer within 10 s")
+
+    acme.on_list = later = Gate(lambda cursor: cursor == DEEP)
+    gate.opened.set()
+
+    await site.health(ITEM, last_error=None)
+    later.opened.set()
+    assert (await site.ending(job))["status"] == "complete"
+
+
 async def test_a_row_that_the_origin_cannot_tell_about_is_left_as_it_is(site, acme):
     del acme.items["a"]
     acme.on_get = answering(Ref(ITEM, "a"))
@@ -238,6 +269,22 @@ async def test_a_record_that_one_listing_skipped_is_kept(launch, acme, gets):
     job = await site.reconcile()
 
     assert (job["status"], job["drift"]) == ("complete", 0)
+    assert await site.mirror() == acme.items
+
+
+async def test_one_reconcile_corrects_the_webhooks_that_were_waiting_when_it_began(site, acme):
+    acme.on_apply = gate = Gate()
+    await site.post({"id": "since-deleted", **item("late")})
+    await gate.reached.wait()
+    job = await site.begin("Reconcile")
+
+    async def has_begun():
+        return (await site.call("Job", jobId=job))["status"] != "queued"
+
+    await eventually(has_begun)
+    gate.opened.set()
+
+    assert (await site.ending(job))["drift"] == 1
     assert await site.mirror() == acme.items
 
 

@@ -228,6 +228,8 @@ CREATE TABLE memql.refetches (
     -- Rises with each doubt. An answer settles only those raised before it was asked for.
     doubts      bigint NOT NULL DEFAULT 1,
     known       jsonb NOT NULL,
+    -- When the last doubt was received, in microseconds, if it is a delete that waits to be confirmed.
+    deleted_at  bigint,
     attempts    int NOT NULL DEFAULT 0,
     due_at      timestamptz NOT NULL DEFAULT now(),
     last_error  text,

@@ -3,10 +3,14 @@
 import asyncio
 import json
 import math
+import socket
+import struct
+import sys
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
+from functools import partial
 from typing import Final
 from urllib.parse import quote, quote_plus, urlencode
 
@@ -89,8 +93,12 @@ class Client:
         self._token_expires = 0.0
         self._renewing = asyncio.Lock()
         self._session = aiohttp.ClientSession(
-            # Many servers close a connection after five idle seconds, racing a request on it.
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
+            connector=aiohttp.TCPConnector(
+                limit=0,
+                # Many servers close a connection after five idle seconds, racing a request on it.
+                keepalive_timeout=4,
+                socket_factory=partial(_abortive_socket, timeout),
+            ),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=timeout, connect=timeout / 2),
         )
@@ -220,6 +228,15 @@ class Client:
         except ValueError:
             cause = "has a header that cannot be sent; check the Secret for line breaks"
         raise ConnectorError(f"{method} {url.raw_path[:200]} {cause}")
+
+
+def _abortive_socket(timeout: float, address: aiohttp.AddrInfoType) -> socket.socket:
+    """Drops what a request that timed out has not sent, lest it arrive after its successor."""
+    made = socket.socket(*address[:3])
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    if sys.platform == "linux":  # the event loop closes no socket while it has more to write
+        made.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, math.ceil(timeout * 1000))
+    return made
 
 
 def _is_rate_limit(reply: Reply) -> bool:

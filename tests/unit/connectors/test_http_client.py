@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import socket
 import time
 from email.utils import formatdate
 
@@ -151,6 +152,18 @@ async def test_a_server_that_hangs_is_an_error_that_counts(connect):
     with pytest.raises(ConnectorError, match="GET /items got no answer within 1 s") as raised:
         await listed(connector)
     assert not isinstance(raised.value, Outage)
+
+
+async def test_a_request_that_timed_out_does_not_go_on_arriving():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        http = client.Client(f"http://127.0.0.1:{listener.getsockname()[1]}", {}, [], 0.5)
+        with pytest.raises(ConnectorError):
+            await http.send("POST", http.url("/prices"), bytes(200_000))
+        await http.close()
+
+        with listener.accept()[0] as late, pytest.raises(ConnectionResetError):
+            await asyncio.to_thread(late.makefile("rb").read)
 
 
 async def test_a_server_that_is_down_is_an_outage(bind):

@@ -13,6 +13,7 @@ from memql.store.database import Database
 from memql.store.events import is_about_row
 from memql.store.sql import statements
 from memql.workflows.journal import Journal
+from memql.workflows.ports import is_author
 from memql.workflows.runs import Failure, Run
 
 SQL = statements(__file__)
@@ -46,6 +47,8 @@ class History:
     async def show(self, args: Payload, actor: Actor) -> Value:
         run = await self._find(args, actor)
         shows_values = run.actor.internal or run.actor.user_id == actor.user_id
+        # No client can call an action, and its reply may hold far more than the body gives out.
+        shows_replies = shows_values and is_author(actor)
         steps = []
         for row in await self._db.pool.fetch(SQL["steps"], run.id, MAX_STEPS_SHOWN):
             step = {key: value for key, value in row.items() if value is not None}
@@ -56,7 +59,7 @@ class History:
                 step["error"] = _error(msgspec.convert(row["error"], Failure))
             if row["status"] == "running" and run.finished_at:
                 step["status"] = "cancelled"
-            if not shows_values:
+            if not (shows_replies if row["kind"] == "action" else shows_values):
                 step.pop("result", None)
             steps.append(step)
         shown = _summary(run) | {"program": run.program, "steps": steps}

@@ -1,7 +1,6 @@
 """The one interpreter of bodies. By itself it only computes; a subclass says what a call does."""
 
 import asyncio
-import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from dataclasses import dataclass
@@ -16,12 +15,11 @@ from memql.language.scope import BUDGET, Ambient, Scope
 from memql.language.values import MISSING, Payload, Value, as_plain, as_rows, is_absent
 from memql.store.authorization import admit_call
 from memql.workflows import preconditions
+from memql.workflows.turns import Turn
 
 MAX_STEPS: Final = 200_000
 NODES_PER_STEP: Final = 1000
 MAX_NESTING: Final = 100
-TURN_SECONDS: Final = 0.005
-"""How long a body may compute before other work gets the event loop."""
 NOBODY: Final = Actor("", "")
 
 
@@ -70,7 +68,7 @@ class Interpreter:
         self._actor = actor
         self._ambient = ambient
         self._now = now
-        self._turn_ends = time.monotonic() + TURN_SECONDS
+        self._turn = Turn()
 
     async def call(self, step: steps.Call, args: Payload, key: str) -> Value:
         if step.kind != "logic":
@@ -104,7 +102,7 @@ class Interpreter:
 
     async def _block(self, block: steps.Block, scope: Scope, prefix: str) -> _Returned | None:
         for position, step in enumerate(block, 1):
-            await self._next_turn()
+            await self._turn.share()
             try:
                 if returned := await self._step(step, scope, f"{prefix}{position}"):
                     return returned
@@ -153,7 +151,7 @@ class Interpreter:
             except MemqlError as error:
                 if retry == step.retries or isinstance(error, Halt):
                     raise
-            await self._next_turn()
+            await self._turn.share()
         if step.binds:
             scope.names[step.binds] = as_rows(result)
         return _Returned(as_plain(result)) if step.returns else None
@@ -167,7 +165,7 @@ class Interpreter:
                 self.budget.spend()
                 inner = _inner(scope)
                 inner.names[step.name] = item
-                await self._next_turn()
+                await self._turn.share()
                 is_wanted = step.where is None or step.where(inner)
                 self.budget.charge(inner)
                 if not is_wanted:
@@ -207,11 +205,6 @@ class Interpreter:
                 if label not in bound:  # the outcome was on record, and so are the branch's calls
                     await branch(label)
             scope.names[step.binds] = {label: bound[label] for label in labels}
-
-    async def _next_turn(self) -> None:
-        if time.monotonic() > self._turn_ends:
-            await asyncio.sleep(0)
-            self._turn_ends = time.monotonic() + TURN_SECONDS
 
 
 async def _join(work: Iterable[Coroutine[Any, Any, Value]], first_wins: bool = False) -> Value:

@@ -26,7 +26,7 @@ from memql.store.limits import require_unlimited
 from memql.store.programs import Loaded
 from memql.store.sql import statements as named_sql
 from memql.store.store import Store
-from memql.workflows.ports import admit_by_hand
+from memql.workflows.ports import admit_by_hand, is_author
 from memql.workflows.reach import calls, statements
 from memql.workflows.runs import own_name
 
@@ -152,7 +152,7 @@ def _admit(automation: Automation, actor: Actor) -> None:
     for step in statements(automation.body):
         # No client can do either directly, and both set off work with the installation's authority.
         is_action = isinstance(step, steps.Call) and step.kind == "action"
-        if (is_action or isinstance(step, steps.Publish)) and actor.rank < RANKS["developer"]:
+        if (is_action or isinstance(step, steps.Publish)) and not is_author(actor):
             message = f"line {step.line}: an action or a publish needs the role developer or owner"
             raise Forbidden("role_required", message)
         if isinstance(step, steps.Publish):

@@ -77,10 +77,15 @@ async def _native(work: Awaitable[Value]) -> Value:
         raise RuntimeError("a native operation did not handle an OSError") from error
 
 
+def is_author(actor: Actor) -> bool:
+    """Whether the actor is trusted with what an installed body may do."""
+    return actor.rank >= RANKS["developer"]
+
+
 def admit_by_hand(automation: Automation, actor: Actor) -> None:
     """Its arguments would pass for an event's, and it may publish, act, or cancel the real runs."""
     is_triggered = isinstance(automation.trigger, EventTrigger | ScheduleTrigger)
-    if is_triggered and actor.rank < RANKS["developer"]:
+    if is_triggered and not is_author(actor):
         raise Forbidden(
             "role_required",
             f"{automation.name} has a trigger, so only a developer or an owner starts it by hand; "

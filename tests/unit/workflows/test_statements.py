@@ -1,6 +1,9 @@
 """What each statement does in a run, and what the run's journal then shows."""
 
-from tests.unit.workflows.support import ADA, BOB, raises
+import asyncio
+
+from memql.workflows.turns import Turn
+from tests.unit.workflows.support import ADA, BOB, OWNER, raises
 
 
 async def test_branches_loops_and_calls_compose(replica):
@@ -293,6 +296,43 @@ async def test_no_clause_gets_a_runaway_loop_past_its_ceiling(replica, monkeypat
         await app.run("main", items=list(range(1000)))
     assert await app.outcomes("spin") == ["step_limit_exceeded"]
     assert await app.written() == []
+
+
+async def test_runaway_bodies_take_turns_and_one_that_waits_does_not_queue(monkeypatch):
+    monkeypatch.setattr("memql.workflows.turns.SECONDS", -1)
+    computed = []
+
+    async def runaway(name):
+        turn = Turn()
+        while True:
+            await turn.share()
+            computed.append(name)
+
+    bodies = [asyncio.create_task(runaway(name)) for name in range(20)]
+    await asyncio.sleep(0)  # the first turn of each
+    computed.clear()
+    polite = Turn()
+    for passes in range(1, 60):
+        await polite.share()
+        await asyncio.sleep(0)
+        assert len(computed) <= passes
+    assert set(computed) == set(range(20))
+    for body in bodies:
+        body.cancel()
+    await asyncio.wait(bodies)
+
+
+async def test_a_caller_is_not_shown_the_reply_that_a_body_kept_to_itself(replica):
+    app = await replica("""
+    @template
+    automation main {
+      token := action touch(what: "a token")
+      return token != nil
+    }""")
+    for actor, reply in [(ADA, None), (OWNER, "a token")]:
+        await app.run("main", actor)
+        shown = await app.show((await app.runs())[-1], actor)
+        assert (shown["result"], shown["steps"][0].get("result")) == (True, reply)
 
 
 async def test_an_automation_may_call_itself_to_a_stated_depth(replica):

@@ -4,6 +4,7 @@ import contextlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Final
 from urllib.parse import quote, unquote
 
@@ -16,6 +17,7 @@ from memql.effects.masks import Mask, mask_of
 from memql.effects.settings import MAX_RESULT_BYTES, Destination
 from memql.errors import Conflict, Forbidden, Invalid, Unavailable
 from memql.language.values import Payload, Value, encode_json, parse_json, text
+from memql.sockets import abortive_socket
 
 HARMLESS_HEADERS: Final = ("Accept", "Accept-Language", "Content-Type", "If-Match", "If-None-Match")
 """Many others, such as Host or X-Original-URL, can steer a request out of its destination."""
@@ -65,9 +67,12 @@ class Request(Effect):
         for layer in (given, self.destination.headers, _credentials(self.destination)):
             headers.update(layer)
         timeout = aiohttp.ClientTimeout(total=None, connect=self.seconds / 2)
+        connector = aiohttp.TCPConnector(socket_factory=partial(abortive_socket, self.seconds))
         try:
             async with (
-                aiohttp.ClientSession(timeout=timeout, middlewares=[_only_once]) as session,
+                aiohttp.ClientSession(
+                    connector=connector, timeout=timeout, middlewares=[_only_once]
+                ) as session,
                 session.request(
                     method, url, headers=headers, data=body, allow_redirects=False
                 ) as response,

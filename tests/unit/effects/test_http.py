@@ -1,5 +1,6 @@
 import asyncio
 import json
+import socket
 from decimal import Decimal
 
 import pytest
@@ -35,6 +36,17 @@ async def test_a_read_leaves_no_intent_and_fails_unless_its_status_is_allowed(ap
         await call(app, "fetch", "/none")
     assert (await call(app, "fetch", "/none", allowStatus=[404]))["body"] == {"found": False}
     assert await effects(app) == []
+
+
+async def test_a_write_past_its_deadline_does_not_go_on_arriving(engine):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        stalled = {"url": f"http://127.0.0.1:{listener.getsockname()[1]}", "seconds": 1}
+        app = await engine(destinations=json.dumps({"api": stalled}))
+        with raises("effect_uncertain"):
+            await call(app, "send", "/a", body="x" * 200_000)
+        with listener.accept()[0] as late, pytest.raises(ConnectionResetError):
+            await asyncio.to_thread(late.makefile("rb").read)
 
 
 async def test_nothing_leaves_the_destination(app, service):

@@ -3,9 +3,6 @@
 import asyncio
 import json
 import math
-import socket
-import struct
-import sys
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -19,6 +16,7 @@ from yarl import URL
 
 from memql.errors import Invalid
 from memql.language.values import Value, parse_json
+from memql.sockets import abortive_socket
 from memql.sync.contract import ConnectorError, Outage, Permanent
 
 JSON: Final = {"Content-Type": "application/json"}
@@ -97,7 +95,7 @@ class Client:
                 limit=0,
                 # Many servers close a connection after five idle seconds, racing a request on it.
                 keepalive_timeout=4,
-                socket_factory=partial(_abortive_socket, timeout),
+                socket_factory=partial(abortive_socket, timeout),
             ),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(total=timeout, connect=timeout / 2),
@@ -228,15 +226,6 @@ class Client:
         except ValueError:
             cause = "has a header that cannot be sent; check the Secret for line breaks"
         raise ConnectorError(f"{method} {url.raw_path[:200]} {cause}")
-
-
-def _abortive_socket(timeout: float, address: aiohttp.AddrInfoType) -> socket.socket:
-    """Drops what a request that timed out has not sent, lest it arrive after its successor."""
-    made = socket.socket(*address[:3])
-    made.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-    if sys.platform == "linux":  # the event loop closes no socket while it has more to write
-        made.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, math.ceil(timeout * 1000))
-    return made
 
 
 def _is_rate_limit(reply: Reply) -> bool:

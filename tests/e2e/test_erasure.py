@@ -120,6 +120,17 @@ async def test_a_dump_holds_no_trace_of_an_erased_row(app, service, database_url
     assert (audited["payload"]["actorId"], audited["payload"]["rowId"]) == ("owner", "p1")
 
 
+async def test_the_runs_that_had_an_erased_row_can_still_be_shown(app):
+    await app.client.put(PERSON, "p1", {"email": f"{TRACE}@example.com"})
+    await succeeded(app, "repeat", 1)
+    await app.client.builtin("platform.erase", conceptId=PERSON, rowId="p1")
+    for name in ("welcome", "repeat"):
+        [run] = await app.client.builtin("platform.listRuns", name=name)
+        shown = await app.client.builtin("platform.showRun", runId=run["id"])
+        assert shown["steps"]
+        assert TRACE not in str(shown)
+
+
 async def test_a_run_is_cancelled_only_if_what_it_holds_came_from_the_row(
     app, service, database_url
 ):

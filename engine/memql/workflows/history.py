@@ -12,6 +12,7 @@ from memql.language.values import Payload, Value, format_instant
 from memql.store.database import Database
 from memql.store.events import is_about_row
 from memql.store.sql import statements
+from memql.workflows import preconditions
 from memql.workflows.journal import Journal
 from memql.workflows.ports import is_author
 from memql.workflows.runs import Failure, Run
@@ -65,8 +66,10 @@ class History:
         shown = _summary(run) | {"program": run.program, "steps": steps}
         if shows_values:
             shown["result"] = run.result
-        if run.event and run.trigger == "event" and not _row_of(run.event):
-            shown["payload"] = run.event["payload"]
+        if run.event and run.trigger == "event" and not is_about_row(run.event):
+            shown["payload"] = payload = dict(run.event["payload"])
+            if run.event["topic"] == preconditions.TOPIC:
+                payload.pop("triggerPayload", None)  # a whole row, or another user's arguments
         return shown
 
     async def cancel(self, args: Payload, actor: Actor) -> Value:
@@ -120,7 +123,8 @@ def _summary(run: Run) -> Payload:
 
 
 def _row_of(event: Payload) -> Value:
-    return event["payload"]["id"] if event and is_about_row(event) else None
+    """An erasure leaves an event no payload."""
+    return event["payload"].get("id") if event and is_about_row(event) else None
 
 
 def _error(failure: Failure) -> Payload:

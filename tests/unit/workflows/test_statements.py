@@ -189,7 +189,11 @@ async def test_a_missed_precondition_stops_the_run_and_is_published(replica):
         await app.run("main", n=0)
     await app.settle()
     assert await app.written() == ["main positive"]
-    assert (await app.runs("main"))[0]["status"] == "skipped"
+    [main], [heal] = await app.runs("main"), await app.runs("heal")
+    assert main["status"] == "skipped"
+    shown = (await app.show(heal))["payload"]
+    assert shown["runId"] == main["id"]
+    assert "triggerPayload" not in shown
 
 
 async def test_a_logic_opens_a_run_only_if_it_writes(replica):

@@ -5,7 +5,6 @@ from typing import Final
 
 from memql.language.concepts import Concept, Field, Type
 from memql.language.constructs import Construct
-from memql.language.program import Program
 from memql.language.values import Payload
 
 _SCALARS: Final[Mapping[str, Payload]] = {
@@ -17,16 +16,6 @@ _SCALARS: Final[Mapping[str, Payload]] = {
     "float": {"type": "number"},
     "any": {},
 }
-
-
-def callable_constructs(program: Program) -> Mapping[str, Mapping[str, Construct]]:
-    return {
-        "query": program.queries,
-        "mutation": program.mutations,
-        "logic": program.logic,
-        "automation": program.automations,
-        "builtin": program.builtins,
-    }
 
 
 def describe_concept(concept: Concept) -> Payload:

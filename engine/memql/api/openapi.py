@@ -13,6 +13,7 @@ from memql.language.constructs import Construct, Mutation, Query
 from memql.language.program import Program
 from memql.language.values import Payload, encode_json
 
+CALLABLE: Final = ("query", "mutation", "logic", "automation", "builtin")
 _STRING: Final = {"type": "string"}
 
 
@@ -21,8 +22,8 @@ def encoded(program: Program) -> bytes:
     document = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8"))
     for concept in program.concepts.values():
         document["components"]["schemas"][_schema_name(concept.id)] = _row(concept)
-    for kind, constructs in descriptors.callable_constructs(program).items():
-        for name, construct in constructs.items():
+    for kind in CALLABLE:
+        for name, construct in program.by_kind[kind].items():
             if not (construct.disabled or construct.server_only):
                 operation = _operation(program, kind, construct)
                 document["paths"][f"/v1/{kind}/{name}"] = {"post": operation}

@@ -5,7 +5,7 @@ from typing import Final, TypeVar
 
 from aiohttp import web
 
-from memql.api.descriptors import callable_constructs, describe_concept, describe_construct
+from memql.api.descriptors import describe_concept, describe_construct
 from memql.api.messages import read_bytes, read_object, reply, reply_encoded
 from memql.errors import NotFound
 from memql.language.actors import Actor
@@ -60,7 +60,7 @@ class Routes:
 
     async def describe(self, request: web.Request) -> web.Response:
         kind, name = request.match_info["kind"], request.match_info["name"]
-        construct = _find(kind, callable_constructs(self._store.program)[kind], name)
+        construct = _find(kind, self._store.program.by_kind[kind], name)
         return reply(describe_construct(kind, construct))
 
     async def concepts(self, request: web.Request) -> web.Response:

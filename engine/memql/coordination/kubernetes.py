@@ -132,11 +132,14 @@ class LeaseMirror(Mirror):
 
     async def win(self, last_holder: str | None) -> bool:
         try:
-            seen = await self._leases.read(self.name)
-            if seen.holder not in (None, self.holder, last_holder) and seen != self._yielded_to:
-                self._yielded_to = seen  # it has until our next look to take the row
-                return False
-            return await self._leases.write(seen, self.holder, MIRROR_SECONDS)
+            for _ in range(2):  # the last holder frees its Lease at this very moment
+                seen = await self._leases.read(self.name)
+                if seen.holder not in (None, self.holder, last_holder) and seen != self._yielded_to:
+                    self._yielded_to = seen  # it has until our next look to take the row
+                    return False
+                if await self._leases.write(seen, self.holder, MIRROR_SECONDS):
+                    return True
+            return False
         except Unavailable as error:
             log.warning("%s; the database alone elects for %s", error.message, self.name)
             return True

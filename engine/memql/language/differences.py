@@ -35,26 +35,13 @@ def differences(old: Program, new: Program, domains: Container[str]) -> Iterator
         else:
             detail = _data_state(after) if after else "its rows are kept, and cannot be read"
             yield Difference("concept", name, "added" if after else "removed", detail)
-    proposed = _constructs(new)
-    for kind, constructs in _constructs(old).items():
+    proposed = new.by_kind
+    for kind, constructs in old.by_kind.items():
         for name, was, now in _paired(constructs, proposed[kind], domains):
             if was and now:
                 yield from _of_construct(kind, was, now)
             else:
                 yield Difference(kind, name, "added" if now else "removed")
-
-
-def _constructs(program: Program) -> dict[str, Mapping[str, Construct]]:
-    return {
-        "query": program.queries,
-        "mutation": program.mutations,
-        "logic": program.logic,
-        "automation": program.automations,
-        "builtin": program.builtins,
-        "action": program.actions,
-        "tool": program.tools,
-        "prompt": program.prompts,
-    }
 
 
 def _paired(

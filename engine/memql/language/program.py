@@ -1,5 +1,6 @@
 """Everything that a set of domains declares, checked and compiled."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from memql.language.constructs import (
     Automation,
     Builtin,
     Capability,
+    Construct,
     Logic,
     Mutation,
     Query,
@@ -36,3 +38,17 @@ class Program:
     policies: Mapping[str, Policy]
     rules: tuple[Rule, ...]
     """In the order in which they are tried."""
+
+    @functools.cached_property
+    def by_kind(self) -> Mapping[str, Mapping[str, Construct]]:
+        """The constructs that take arguments."""
+        return {
+            "query": self.queries,
+            "mutation": self.mutations,
+            "logic": self.logic,
+            "automation": self.automations,
+            "builtin": self.builtins,
+            "action": self.actions,
+            "tool": self.tools,
+            "prompt": self.prompts,
+        }

@@ -2,23 +2,11 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 
 from memql.language import steps
 from memql.language.constructs import Action, Automation, Construct, Logic
 from memql.language.program import Program
-
-
-def constructs_of(program: Program, kind: str) -> Mapping[str, Construct]:
-    by_kind: dict[str, Mapping[str, Construct]] = {
-        "query": program.queries,
-        "mutation": program.mutations,
-        "logic": program.logic,
-        "builtin": program.builtins,
-        "automation": program.automations,
-        "action": program.actions,
-    }
-    return by_kind[kind]
 
 
 def statements(block: steps.Block) -> Iterator[steps.Step]:
@@ -51,9 +39,7 @@ def call_graph(program: Program, entry: Construct) -> dict[Construct, list[Const
     for construct in found:
         if construct not in graph:
             body = construct.body if isinstance(construct, Logic | Automation) else ()
-            graph[construct] = [
-                constructs_of(program, call.kind)[call.target] for call in calls(body)
-            ]
+            graph[construct] = [program.by_kind[call.kind][call.target] for call in calls(body)]
             found += graph[construct]
     return graph
 

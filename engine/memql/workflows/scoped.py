@@ -19,7 +19,7 @@ from memql.store import events
 from memql.store.authorization import admit_call
 from memql.workflows.interpreter import Budget, Interpreter
 from memql.workflows.ports import Executor, capability_arguments, unwrapped
-from memql.workflows.reach import call_graph, constructs_of, fingerprint, statements
+from memql.workflows.reach import call_graph, fingerprint, statements
 
 
 class Recipe:
@@ -129,7 +129,7 @@ class _Host(Interpreter):
         return await self.automation(template, self.scope(args, event), prefix)
 
     async def call(self, step: steps.Call, args: Payload, key: str) -> Value:
-        match constructs_of(self.program, step.kind)[step.target]:
+        match self.program.by_kind[step.kind][step.target]:
             case Automation() as child:
                 return await self.template(child, args, f"{key}.")
             case Builtin() as builtin:

@@ -27,7 +27,6 @@ from memql.workflows.cooldowns import claim_cooldown
 from memql.workflows.history import History
 from memql.workflows.personal import Personal
 from memql.workflows.ports import Executor, Perform, Ports, admit_by_hand, admit_by_name
-from memql.workflows.reach import constructs_of
 from memql.workflows.runner import Runner
 from memql.workflows.runs import Run
 from memql.workflows.schedules import Scheduler, installed
@@ -72,7 +71,7 @@ class Workflows:
     async def call(self, kind: str, name: str, args: Payload, actor: Actor) -> Value:
         """Calls a logic, an automation or a builtin as `actor`, and waits for its value."""
         loaded = self._store.programs.current
-        known = constructs_of(loaded.program, kind)
+        known = loaded.program.by_kind[kind]
         construct = known.get(name)
         if isinstance(construct, Builtin):
             return as_plain(await self._ports.builtin(construct, args, actor))

@@ -104,7 +104,8 @@ def _origin(declared: Declared, connectors: Collection[str]) -> tuple[str, tuple
         if name not in connectors:
             served = ", ".join(sorted(connectors)) or "none"
             hint = suggest(name, connectors) or f"; declared so far: {served}"
-            message = f"no connector is named `{name}`: apply a Connector of that name{hint}"
+            fix = "apply a Connector of that name, or offline give its YAML too"
+            message = f"no connector is named `{name}`: {fix}{hint}"
             declared.refuse(declared.at(annotation), "connector_not_served", message)
     return origin, targets
 

@@ -12,7 +12,7 @@ class Settings(BaseSettings):
 
     database_url: SecretStr | None = None
     database_connections: int = Field(default=12, ge=4)
-    """The pool's ceiling. The write path keeps two while it is busy."""
+    """The pool's ceiling. The write path keeps one while it is busy."""
     port: int = Field(default=8080, ge=0, le=65535)
     log_level: Literal["debug", "info", "warning", "error"] | None = None
 

@@ -10,7 +10,7 @@ from memql.store.database import Connection, Database, is_pooled
 
 CHANNEL: Final = "memql"
 PING_SECONDS: Final = 5
-COALESCE_SECONDS: Final = 0.002
+COALESCE_SECONDS: Final = 0.005
 """The pause after a NOTIFY. A lone hint leaves at once, and a burst shares the next one."""
 
 

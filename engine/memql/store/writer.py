@@ -17,8 +17,6 @@ from memql.store.hints import Hints
 from memql.store.programs import Loaded, Programs
 from memql.store.writes import Outcome, Write
 
-LANES: Final = 2
-"""While one lane waits for PostgreSQL, another computes. A row always takes the same lane."""
 MAX_BATCH: Final = 256
 MAX_WAITING: Final = 10_000
 
@@ -62,17 +60,16 @@ class Writer:
         self._programs = programs
         self._hints = hints
         self._before_write = before_write
-        self._lanes: list[deque[_Waiting]] = [deque() for _ in range(LANES)]
-        self._running: dict[int, asyncio.Task[None]] = {}
+        self._queue: deque[_Waiting] = deque()
+        # Only one: much of a commit's cost is fixed, so a second would halve batches for no gain.
+        self._working: asyncio.Task[None] | None = None
 
     def submit(self, write: Write) -> "asyncio.Future[Row | None]":
-        lane = hash(write.id) % LANES
-        if len(self._lanes[lane]) >= MAX_WAITING:
+        if len(self._queue) >= MAX_WAITING:
             raise Unavailable("overloaded", "too many writes are waiting; try again shortly")
         future = asyncio.get_running_loop().create_future()
-        self._lanes[lane].append((write, future))
-        if lane not in self._running:
-            self._running[lane] = asyncio.create_task(self._work(lane))
+        self._queue.append((write, future))
+        self._working = self._working or asyncio.create_task(self._work())
         return future
 
     @contextlib.asynccontextmanager
@@ -91,10 +88,11 @@ class Writer:
 
     async def settle(self) -> None:
         """Waits for the writes that have been submitted."""
-        await asyncio.gather(*self._running.values())
+        if self._working:
+            await self._working
 
-    async def _work(self, lane: int) -> None:
-        queue = self._lanes[lane]
+    async def _work(self) -> None:
+        queue = self._queue
         batch: list[_Waiting] = []
         try:
             while queue:
@@ -109,7 +107,7 @@ class Writer:
                         _answer(future, explain(error))
                     queue.clear()
         finally:
-            del self._running[lane]
+            self._working = None
 
     async def _commit(self, connection: Connection, batch: list[_Waiting]) -> None:
         while batch := [waiting for waiting in batch if not waiting[1].done()]:

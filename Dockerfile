@@ -1,4 +1,4 @@
-ARG BASE=docker.io/library/python:3.11-slim-bookworm
+ARG BASE=python:3.11-slim-bookworm
 
 # Only the list of dependencies reaches the layer that installs them, so other edits reuse it.
 FROM ${BASE} AS requirements

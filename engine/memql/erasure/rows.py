@@ -32,9 +32,7 @@ async def erase(
     found = await clues.gather(transaction, concept, row_id)
     report = await journals.forget(transaction, concept.id, found)
     tombstone = await _append(transaction, _tombstone(concept, row_id, stamp))
-    if (
-        not was_live
-    ):  # then the write fired nothing, and the deletion's own event may just have gone
+    if not was_live:  # the write then fired nothing, and the deletion's own event may be gone
         deleted = events.row_event("deleted", tombstone)
         await events.append(connection, events.addressed(transaction.loaded.program, deleted))
         transaction.topics.add(events.TOPIC)

@@ -1,3 +1,4 @@
+import contextlib
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -254,6 +255,8 @@ async def test_it_reconnects_after_the_database_drops_it(table, other):
         """SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity
            WHERE datname = current_database() AND pid <> pg_backend_pid()"""
     )
+    with contextlib.suppress(Outage):  # this call may be the one that finds the connection dead
+        await listed(connector)
     assert len(await listed(connector)) == 1
 
 

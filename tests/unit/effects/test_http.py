@@ -84,7 +84,7 @@ async def test_secrets_reach_no_row_and_no_result(engine, service):
           result := action sendNow(destination: "api", path: "/" + hook, body: hook)
           return result
         }"""
-    app = await engine(source, {"hook": "T0/b3c'ret"}, destinations=service.destinations())
+    app = await engine(source, {"hook": "T0/whisper'd"}, destinations=service.destinations())
     assert (await app.client.automation("t.greet"))["body"] == {"wrote": "<redacted>"}
     service.upsets["/v1/a"] = [
         web.Response(text=f"hi {TOKEN}"),
@@ -96,7 +96,7 @@ async def test_secrets_reach_no_row_and_no_result(engine, service):
     stored = await everything_stored(app.db)
     assert "<redacted>" in stored
     assert TOKEN not in stored
-    assert "b3c" not in stored
+    assert "whisper" not in stored
 
 
 async def test_retry_repeats_what_is_known_to_have_failed(app, service):

@@ -1,19 +1,15 @@
 """The routes of `bff`: calls, rows, keys and webhooks."""
 
-from collections.abc import Mapping
-from typing import Final, TypeVar
+from typing import Final
 
 from aiohttp import web
 
 from memql.api.descriptors import describe_concept, describe_construct
 from memql.api.messages import read_bytes, read_object, reply, reply_encoded
-from memql.errors import NotFound
 from memql.language.actors import Actor
-from memql.language.diagnostics import suggest
+from memql.language.program import find
 from memql.runtime.engine import Engine
 from memql.store.links import for_client, result_for_client
-
-T = TypeVar("T")
 
 ACTOR: Final = web.RequestKey("actor", Actor)
 ROW: Final = r"/v1/rows/{concept}/{id:[\s\S]+}"
@@ -41,14 +37,14 @@ class Routes:
         ]
 
     async def query(self, request: web.Request) -> web.Response:
-        query = _find("query", self._store.program.queries, request.match_info["name"])
+        query = find("query", self._store.program.queries, request.match_info["name"])
         args = await read_object(request)
         page = await self._engine.reads.page(query, args, request[ACTOR], _cursor(request))
         return reply_encoded(page.result, page.cursor)
 
     async def mutation(self, request: web.Request) -> web.Response:
         program = self._store.program
-        mutation = _find("mutation", program.mutations, request.match_info["name"])
+        mutation = find("mutation", program.mutations, request.match_info["name"])
         row = await self._store.mutate(mutation, await read_object(request), request[ACTOR])
         return reply(for_client(program.concepts[row.concept], row))
 
@@ -60,7 +56,7 @@ class Routes:
 
     async def describe(self, request: web.Request) -> web.Response:
         kind, name = request.match_info["kind"], request.match_info["name"]
-        construct = _find(kind, self._store.program.by_kind[kind], name)
+        construct = find(kind, self._store.program.by_kind[kind], name)
         return reply(describe_construct(kind, construct))
 
     async def concepts(self, request: web.Request) -> web.Response:
@@ -105,10 +101,3 @@ class Routes:
 
 def _cursor(request: web.Request) -> str | None:
     return request.query.get("cursor") or None
-
-
-def _find(kind: str, constructs: Mapping[str, T], name: str) -> T:
-    if name not in constructs:
-        message = f"the program has no {kind} {name}{suggest(name, constructs)}"
-        raise NotFound("construct_unknown", message)
-    return constructs[name]

@@ -3,7 +3,9 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
+from memql.errors import NotFound
 from memql.language.concepts import Concept
 from memql.language.constructs import (
     Action,
@@ -16,7 +18,10 @@ from memql.language.constructs import (
     Query,
     Seed,
 )
+from memql.language.diagnostics import suggest
 from memql.language.models import Policy, Prompt, Provider, Rule, Tool
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,3 +57,16 @@ class Program:
             "tool": self.tools,
             "prompt": self.prompts,
         }
+
+    def concept(self, concept_id: str) -> Concept:
+        if concept_id not in self.concepts:
+            raise NotFound("concept_unknown", f"the program has no concept {concept_id}")
+        return self.concepts[concept_id]
+
+
+def find(kind: str, constructs: Mapping[str, T], name: str) -> T:
+    """The construct that a caller named."""
+    if name not in constructs:
+        message = f"the program has no {kind} {name[:200]}{suggest(name, constructs)}"
+        raise NotFound("construct_unknown", message)
+    return constructs[name]

@@ -203,3 +203,8 @@ decode_json: Final = msgspec.json.Decoder(float_hook=Decimal).decode
 
 encode_json: Final = msgspec.json.Encoder(enc_hook=int, decimal_format="number").encode
 """Writes a value that holds no `Row`. A `msgspec.Raw` inside it passes through as it is."""
+
+encode_sorted: Final = msgspec.json.Encoder(
+    enc_hook=int, decimal_format="number", order="sorted"
+).encode
+"""The same with sorted keys, for digests."""

@@ -6,7 +6,7 @@ from typing import Final, TypeAlias
 
 import msgspec
 
-from memql.errors import Invalid, MemqlError, NotFound, TooLarge
+from memql.errors import Invalid, MemqlError, TooLarge
 from memql.language.actors import Actor
 from memql.language.concepts import Concept
 from memql.language.constructs import Automation
@@ -105,9 +105,7 @@ class Batch:
         return outcomes, sorted(position for n in beaten for position in numbered[n].writes)
 
     def _admit(self, write: Write) -> Concept:
-        concept = self._loaded.program.concepts.get(write.concept)
-        if concept is None:
-            raise NotFound("concept_unknown", f"the program has no concept {write.concept}")
+        concept = self._loaded.program.concept(write.concept)
         admit_writer(concept, write.actor)
         storable(write.id, "id")
         if not 0 < len(write.id.encode()) <= MAX_ID_BYTES:

@@ -3,8 +3,6 @@
 import hashlib
 from datetime import datetime
 
-import msgspec
-
 from memql.errors import Forbidden, Invalid, NotFound
 from memql.language.actors import RANKS, Actor
 from memql.language.concepts import Concept
@@ -13,11 +11,9 @@ from memql.language.ids import short_id
 from memql.language.instants import parse_instant
 from memql.language.scope import Scope
 from memql.language.validation import storable
-from memql.language.values import Payload, Value, is_blank
+from memql.language.values import Payload, Value, encode_sorted, is_blank
 from memql.store.merging import merge
 from memql.store.writes import Change, Stored, Write
-
-_encode_sorted = msgspec.json.Encoder(enc_hook=int, decimal_format="number", order="sorted").encode
 
 
 def mutation_write(mutation: Mutation, scope: Scope, actor: Actor) -> Write:
@@ -95,7 +91,7 @@ def _admit_new_id(concept: Concept, row_id: str) -> None:
 def _content_id(concept_id: str, payload: Payload) -> str:
     for name, value in payload.items():
         storable(value, name)
-    return hashlib.sha256(_encode_sorted([concept_id, payload])).hexdigest()
+    return hashlib.sha256(encode_sorted([concept_id, payload])).hexdigest()
 
 
 def _authored_time(value: Value) -> datetime | None:

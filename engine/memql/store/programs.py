@@ -7,11 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Final, Self
 
-import msgspec
-
 from memql.errors import Invalid, NotFound, Unavailable
 from memql.language.program import Program
-from memql.language.values import Payload, decode_json
+from memql.language.values import Payload, decode_json, encode_sorted
 from memql.resources.views import viewed
 from memql.store.database import Database
 from memql.store.hints import Hints, notify
@@ -38,7 +36,7 @@ class ProgramSource:
 
     def encode(self) -> bytes:
         content = {"domains": self.domains, "connectors": self.connectors}
-        return msgspec.json.Encoder(order="sorted", decimal_format="number").encode(content)
+        return encode_sorted(content)
 
     @functools.cached_property
     def digest(self) -> str:

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Callable, Sequence
 
-from memql.errors import MirrorWriteRefused, NotFound
+from memql.errors import MirrorWriteRefused
 from memql.language.actors import Actor, system_actor
 from memql.language.concepts import Concept
 from memql.language.constructs import Automation, Mutation
@@ -40,10 +40,7 @@ class Store:
         return self.programs.current.program
 
     def concept(self, concept_id: str) -> Concept:
-        concept = self.program.concepts.get(concept_id)
-        if concept is None:
-            raise NotFound("concept_unknown", f"the program has no concept {concept_id}")
-        return concept
+        return self.program.concept(concept_id)
 
     async def mutate(
         self,

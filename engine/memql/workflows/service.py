@@ -10,10 +10,9 @@ from typing import Final
 from memql.coordination import claims
 from memql.coordination.leases import Leases
 from memql.coordination.services import Service, follow_program, supervise
-from memql.errors import NotFound
 from memql.language.actors import Actor
 from memql.language.constructs import Automation, Builtin, Logic
-from memql.language.diagnostics import suggest
+from memql.language.program import find
 from memql.language.values import Payload, Value, as_plain, format_instant
 from memql.roles import BFF
 from memql.settings import read_settings
@@ -71,18 +70,15 @@ class Workflows:
     async def call(self, kind: str, name: str, args: Payload, actor: Actor) -> Value:
         """Calls a logic, an automation or a builtin as `actor`, and waits for its value."""
         loaded = self._store.programs.current
-        known = loaded.program.by_kind[kind]
-        construct = known.get(name)
+        construct = find(kind, loaded.program.by_kind[kind], name)
         if isinstance(construct, Builtin):
             return as_plain(await self._ports.builtin(construct, args, actor))
         if isinstance(construct, Automation):
             admit_by_hand(construct, actor)
             admit_by_name(construct, args, actor)
-        elif isinstance(construct, Logic):
-            admit_call(construct, actor)
         else:
-            message = f"the program has no {kind} {name[:200]}{suggest(name, known)}"
-            raise NotFound("construct_unknown", message)
+            assert isinstance(construct, Logic)
+            admit_call(construct, actor)
         run = Run.new(name, "call", loaded.digest, actor)
         run.args = args
         run.define(loaded.program, construct)

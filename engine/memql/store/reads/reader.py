@@ -4,7 +4,6 @@ from contextlib import suppress
 from functools import cache, lru_cache, partial
 from typing import Final, NamedTuple
 
-import msgspec
 from asyncpg import ProgramLimitExceededError
 
 from memql.errors import Conflict, NotFound, TooLarge
@@ -14,7 +13,7 @@ from memql.language.constructs import Query
 from memql.language.ids import short_id
 from memql.language.program import Program
 from memql.language.validation import storable
-from memql.language.values import Integer, Payload, Row, Value, decode_json
+from memql.language.values import Integer, Payload, Row, Value, decode_json, encode_sorted
 from memql.store.authorization import admit_call
 from memql.store.reads.clauses import Call
 from memql.store.reads.cursors import Cursors, Position
@@ -34,8 +33,6 @@ WIDE_PAGE: Final = 10_000
 MAX_BODY_ROWS: Final = 100_000
 HISTORY_PAGE: Final = 1000
 HISTORY_PAGE_BYTES: Final = 64 * 1024 * 1024
-
-_encode_sorted: Final = msgspec.json.Encoder(enc_hook=int, order="sorted").encode
 
 
 class Page(NamedTuple):
@@ -68,7 +65,7 @@ class Reads:
         if query.count:
             return Page(b'{"count":%d}' % await self._count(lowered, args, actor))
         cursors = self._cursors or await self._load_cursors()
-        subject = lowered.subject + _encode_sorted({k: v for k, v in args.items() if v is not None})
+        subject = lowered.subject + encode_sorted({k: v for k, v in args.items() if v is not None})
         start = cursors.open(cursor, subject, Position) if cursor else None
         after = await self._after(lowered, start) if start else None
         size = query.page_size or (WIDE_PAGE if query.sort or query.unbounded else DEFAULT_PAGE)

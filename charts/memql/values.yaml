@@ -47,6 +47,10 @@ roles:
     nodeSelector: {}
     tolerations: []
     affinity: {}
+    # Secrets whose keys are settings of this role alone.
+    envSecrets: []
+    # Runs the role even while nothing needs it.
+    always: false
 
 # Settings for every engine, such as MEMQL_SYNC_OUTBOX_MAX_ATTEMPTS.
 env: {}

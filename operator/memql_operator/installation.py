@@ -16,6 +16,10 @@ class Role(Model):
     node_selector: dict[str, str] = Field(default_factory=dict)
     tolerations: list[dict[str, Any]] = Field(default_factory=list)
     affinity: dict[str, Any] = Field(default_factory=dict)
+    env_secrets: list[str] = Field(default_factory=list)
+    """Secrets whose keys are settings of this role alone."""
+    always: bool = False
+    """Whether it runs even while nothing needs it."""
 
 
 class Installation(Model):
@@ -60,7 +64,8 @@ class Installation(Model):
             self.reader_secret,
         )
         pulling = (secret["name"] for secret in self.pull_secrets)
-        return {*generated, *pulling, self.ca_secret, *self.env_secrets}
+        of_roles = (name for role in self.roles.values() for name in role.env_secrets)
+        return {*generated, *pulling, self.ca_secret, *self.env_secrets, *of_roles}
 
     @property
     def labels(self) -> dict[str, str]:
@@ -69,6 +74,10 @@ class Installation(Model):
     @property
     def engine_labels(self) -> dict[str, str]:
         return {**self.labels, "app.kubernetes.io/component": "engine"}
+
+    def settings_of(self, role: str) -> list[str]:
+        """The Secrets whose keys become a role's variables."""
+        return [*self.env_secrets, *self.role(role).env_secrets]
 
     def role(self, name: str) -> Role:
         own = self.roles.get(name, Role())

@@ -33,7 +33,7 @@ from memql_operator.proposals import propose
 from memql_operator.snapshot import WATCHED, Namespace, Snapshot
 from memql_operator.status_writer import Report, held_up, write_statuses
 from memql_operator.webhook_keys import WebhookKeys
-from memql_operator.workloads import Renderer, placed_roles
+from memql_operator.workloads import Renderer, needed_roles
 
 IDLE_SECONDS: Final = 5
 BUSY_SECONDS: Final = 1
@@ -166,9 +166,8 @@ class Reconciler:
         self, snapshot: Snapshot, admission: Admission, declared: Mapping[str, Credentials]
     ) -> dict[str, Object]:
         renderer = Renderer(self._installation, self._release, snapshot.secrets)
-        engines = [
-            renderer.engine(role) for role in sorted({BFF, *placed_roles(admission.program)})
-        ]
+        roles = needed_roles(self._installation, admission.program)
+        engines = [renderer.engine(role) for role in sorted(roles)]
         drains = [renderer.drain(name, found.secret) for name, found in declared.items()]
         wanted = {name_of(deployment): deployment for deployment in (*engines, *drains)}
         await self._deployer.apply(wanted, snapshot.deployments)

@@ -7,7 +7,7 @@ from typing import Final
 from memql.coordination.release import Release
 from memql.language.constructs import ScheduleTrigger
 from memql.language.program import Program
-from memql.roles import BFF, DRAIN
+from memql.roles import BFF, DRAIN, NODE_ROLES
 from memql_operator.installation import CONNECTOR_LABEL, ROLE_LABEL, Installation
 from memql_operator.kube import Object
 from memql_operator.secrets import KEYS_FILE, fingerprint
@@ -31,6 +31,12 @@ def placed_roles(program: Program, domain: str | None = None) -> set[str]:
         and not automation.disabled
         and domain in (None, automation.domain)
     }
+
+
+def needed_roles(installation: Installation, program: Program) -> set[str]:
+    """The roles that get a Deployment. What an installation does not use costs it no pod."""
+    always = (role for role in NODE_ROLES if installation.role(role).always)
+    return {BFF, *always, *placed_roles(program)}
 
 
 def deployment_name(installation: Installation, role: str, connector: str | None = None) -> str:
@@ -86,7 +92,7 @@ class Renderer:
     def _deployment(self, role: str, wiring: _Wiring) -> Object:
         installation = self.installation
         wiring.from_secret("MEMQL_DATABASE_URL", installation.database_secret, "uri")
-        wiring.restart_on += installation.env_secrets
+        wiring.restart_on += installation.settings_of(role)
         wiring.env.append({"name": "MEMQL_RELEASE", "value": self.release.model_dump_json()})
         if installation.ca_secret:
             wiring.mount("database", installation.ca_secret, "ca.crt")
@@ -152,7 +158,7 @@ class Renderer:
             "imagePullPolicy": installation.pull_policy,
             "args": ["memql", "serve", *wiring.args],
             "env": [*settings, *wiring.env],
-            "envFrom": [{"secretRef": {"name": name}} for name in installation.env_secrets],
+            "envFrom": [{"secretRef": {"name": name}} for name in installation.settings_of(role)],
             "ports": [{"name": "http", "containerPort": PORT}],
             "resources": installation.role(role).resources,
             "securityContext": installation.security_context,

@@ -1,8 +1,10 @@
 import json
 
 from memql.roles import ROLES
+from memql.runtime.admission import compile_source
+from memql.store.programs import ProgramSource
 from memql_operator.installation import Role
-from memql_operator.workloads import Renderer
+from memql_operator.workloads import Renderer, needed_roles
 from tests.unit.operator.objects import secret, snapshot
 
 
@@ -33,6 +35,24 @@ def test_a_role_takes_from_the_default_what_it_does_not_set(installation, releas
 
     assert placement("agent") == (2, {"pool": "agents"})
     assert placement("bff") == (2, {"pool": "general"})
+
+
+def test_a_roles_own_settings_reach_no_other_role_and_no_resource(installation, release):
+    def settings(role):
+        pod = renderer(installation, release).engine(role)["spec"]["template"]["spec"]
+        return [source["secretRef"]["name"] for source in pod["containers"][0]["envFrom"]]
+
+    installation.roles["planner"] = Role(envSecrets=["providers"])
+    assert settings("planner") == ["more-settings", "providers"]
+    assert settings("bff") == ["more-settings"]
+    assert "providers" in installation.own_secrets
+
+
+def test_a_role_runs_only_if_something_needs_it_or_its_values_say_so(installation):
+    program = compile_source(ProgramSource())
+    assert needed_roles(installation, program) == {"bff"}
+    installation.roles["planner"] = Role(always=True)
+    assert needed_roles(installation, program) == {"bff", "planner"}
 
 
 def test_a_rotated_secret_replaces_its_drain_and_no_other_pod(installation, release):

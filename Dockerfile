@@ -14,6 +14,10 @@ COPY . .
 RUN pip install --no-cache-dir --no-deps --no-build-isolation --root /package .
 
 FROM ${BASE}
+# Pipelines read their repositories with git, over HTTPS or SSH.
+RUN apt-get update -qq \
+    && apt-get install -y -qq --no-install-recommends git openssh-client \
+    && rm -r /var/lib/apt/lists/*
 COPY constraints.txt /usr/share/memql/
 COPY --from=requirements /requirements.txt /usr/share/memql/
 # Pods cannot write bytecode, and compiling at each start doubles their memory. pip compiles what

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from memql.cli.output import Json, print_json, print_table
-from memql.cli.remote import remotely
-from memql.language.values import Value, parse_json, text
+from memql.cli.remote import call_platform
+from memql.language.values import parse_json, text
 
 app = typer.Typer(help="See what was done to other systems, and resolve what is uncertain.")
 
@@ -26,7 +26,7 @@ def list_effects(
 
     Example: memql effect list --status uncertain
     """
-    effects = call("listEffects", status=status, limit=limit, before=before)
+    effects = call_platform("listEffects", status=status, limit=limit, before=before)
     if as_json:
         print_json(effects)
     else:
@@ -40,7 +40,7 @@ def show(effect_id: EffectId, as_json: Json = False) -> None:
 
     Example: memql effect show 9b1c3f6a2d8e4b0718f9a4c27d105e00
     """
-    effect = call("showEffect", effectId=effect_id)
+    effect = call_platform("showEffect", effectId=effect_id)
     if as_json:
         print_json(effect)
         return
@@ -65,12 +65,8 @@ def resolve(
     Example: memql effect resolve 9b1c3f6a2d8e4b0718f9a4c27d105e00 --happened
     """
     given = None if result is None else parse_json(result)
-    effect = call("resolveEffect", effectId=effect_id, happened=happened, result=given)
+    effect = call_platform("resolveEffect", effectId=effect_id, happened=happened, result=given)
     if as_json:
         print_json(effect)
     else:
         print(f"Recorded that {effect['target']} {effect['status']}.")
-
-
-def call(builtin: str, **args: Value) -> Value:
-    return remotely(lambda client: client.builtin(f"platform.{builtin}", **args))

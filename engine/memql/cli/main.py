@@ -6,6 +6,7 @@ import sys
 import typer
 
 from memql.cli import (
+    approval,
     bundle,
     call,
     check,
@@ -46,6 +47,7 @@ app.add_typer(outbox.app, name="outbox", no_args_is_help=True)
 app.add_typer(restore.app, name="restore", no_args_is_help=True)
 app.add_typer(run.app, name="run", no_args_is_help=True)
 app.add_typer(effect.app, name="effect", no_args_is_help=True)
+app.add_typer(approval.app, name="approval", no_args_is_help=True)
 app.add_typer(worker.app, name="worker", no_args_is_help=True)
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
+from memql.language.values import Value
+
 if TYPE_CHECKING:
     from memql.client import Client
 
@@ -19,3 +21,7 @@ def remotely(work: Callable[["Client"], Awaitable[T]], url: str | None = None) -
             return await work(client)
 
     return asyncio.run(run())
+
+
+def call_platform(builtin: str, /, **args: Value) -> Value:
+    return remotely(lambda client: client.builtin(f"platform.{builtin}", **args))

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from memql.cli.output import Json, print_json, print_table
-from memql.cli.remote import remotely
+from memql.cli.remote import call_platform
 from memql.language.values import Payload, Value, text
 
 app = typer.Typer(help="List, inspect and cancel the runs of automations.")
@@ -27,7 +27,7 @@ def list_runs(
 
     Example: memql run list --status failed
     """
-    runs = _call("listRuns", name=name, status=status, limit=limit, before=before)
+    runs = call_platform("listRuns", name=name, status=status, limit=limit, before=before)
     if as_json:
         print_json(runs)
     else:
@@ -42,7 +42,7 @@ def show(run_id: RunId, as_json: Json = False) -> None:
 
     Example: memql run show 18f9a4c2-7d10-5e00-9b1c-3f6a2d8e4b07
     """
-    run = _call("showRun", runId=run_id)
+    run = call_platform("showRun", runId=run_id)
     if as_json:
         print_json(run)
         return
@@ -61,15 +61,11 @@ def cancel(run_id: RunId, as_json: Json = False) -> None:
 
     Example: memql run cancel 18f9a4c2-7d10-5e00-9b1c-3f6a2d8e4b07
     """
-    run = _call("cancelRun", runId=run_id)
+    run = call_platform("cancelRun", runId=run_id)
     if as_json:
         print_json(run)
     else:
         print(f"Cancelled run {run['id']} of {run['name']}.")
-
-
-def _call(builtin: str, **args: Value) -> Value:
-    return remotely(lambda client: client.builtin(f"platform.{builtin}", **args))
 
 
 def _code(run: Payload) -> Value:

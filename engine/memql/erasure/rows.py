@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from memql.erasure import clues, journals, queues
+from memql.erasure import clues, journals, queues, reviews
 from memql.errors import MemqlError
 from memql.language.actors import Actor, connector_actor, system_actor
 from memql.language.concepts import Concept
@@ -31,6 +31,7 @@ async def erase(
     was_live = await lock(transaction, concept, row_id)
     found = await clues.gather(transaction, concept, row_id)
     report = await journals.forget(transaction, concept.id, found)
+    await reviews.forget(transaction, concept.id, row_id, found)
     tombstone = await _append(transaction, _tombstone(concept, row_id, stamp))
     if not was_live:  # the write then fired nothing, and the deletion's own event may be gone
         deleted = events.row_event("deleted", tombstone)

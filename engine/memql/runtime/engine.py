@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Hashable, Iterable, Mapping
 from functools import partial
 from typing import Final
 
+from memql.approvals.service import Approvals
 from memql.connectors.registry import connector_type
 from memql.coordination.kubernetes import lease_mirror
 from memql.coordination.leases import Leases
@@ -62,6 +63,8 @@ class Engine:
         self.effects = Effects(self.store, _is_personal_run)
         builtins, perform = {**self.sync.builtins, **self.effects.builtins}, self.effects.perform
         self.workflows = Workflows(self.store, self.reads, self.leases, builtins, perform)
+        self.approvals = Approvals(self.store, self.reads)
+        self.workflows.executors |= self.approvals.builtins
 
     @property
     def is_ready(self) -> bool:

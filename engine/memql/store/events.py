@@ -3,12 +3,13 @@
 import functools
 from collections import defaultdict
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import Final
 
 from memql.language.constructs import Automation, EventTrigger, WriteTrigger
 from memql.language.program import Program
 from memql.language.topics import row_topic, topic_matches
-from memql.language.values import Payload, Row, Value
+from memql.language.values import Payload, Row, Value, format_instant
 from memql.store.database import Connection
 from memql.store.writes import Stored, Write
 
@@ -86,6 +87,15 @@ def addressed(program: Program, event: Payload, cause: Value = None) -> list[Pay
 
 async def append(connection: Connection, events: list[Payload]) -> None:
     await connection.execute("SELECT memql.append_events($1)", events)
+
+
+async def announce(
+    connection: Connection, program: Program, topic: str, payload: Payload, actor_id: str
+) -> None:
+    """Publishes for native code, in its transaction. Hint `TOPIC` after the commit."""
+    now = format_instant(datetime.now(UTC))
+    if copies := addressed(program, event("message", topic, payload, actor_id, now)):
+        await append(connection, copies)
 
 
 def _own_name(automation: Automation) -> tuple[str, str]:

@@ -11,6 +11,7 @@ READING: Final = {
     *("dataOrigins", "datasyncStatus", "datasyncJob", "datasyncListRejected", "datasyncListOutbox"),
     *("workflowsListRuns", "workflowsShowRun", "workflowsListAutomations"),
     *("effectsList", "effectsShow", "effectsListWorkers", "datasyncRestoreStatus"),
+    *("approvalsList", "approvalsShow"),
 }
 """The builtins that change nothing."""
 CONFINED: Final = {

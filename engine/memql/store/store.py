@@ -1,7 +1,9 @@
 """The store as the rest of the engine uses it."""
 
+import contextlib
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from typing import TypeVar
 
 from memql.errors import MirrorWriteRefused
 from memql.language.actors import Actor, system_actor
@@ -13,11 +15,14 @@ from memql.language.values import Payload, Row, Value
 from memql.store.authorization import admit_call
 from memql.store.batch import BeforeWrite
 from memql.store.database import Database
+from memql.store.fences import ProgramReplaced
 from memql.store.hints import Hints
 from memql.store.mutations import engine_write, mutation_write, raw_write
 from memql.store.programs import Programs, ProgramSource
-from memql.store.writer import Writer
+from memql.store.writer import Transaction, Writer
 from memql.store.writes import Checkpoint, Write
+
+T = TypeVar("T")
 
 AUDIT = "v1:platform:auditEvent"
 
@@ -72,6 +77,13 @@ class Store:
             detail = {**refusal.details, "via": write.provenance}
             await self.audit(refusal.code, write.actor, write.concept, write.id, detail)
             raise
+
+    async def transact(self, work: Callable[[Transaction], Awaitable[T]]) -> T:
+        """Commits row writes together with other statements, under the program in force."""
+        while True:
+            with contextlib.suppress(ProgramReplaced):
+                async with self.writer.transaction(None) as transaction:
+                    return await work(transaction)
 
     async def audit(
         self, action: str, actor: Actor, concept_id: str, row_id: str, detail: Payload

@@ -6,7 +6,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from uuid import UUID
 
-from memql.errors import Unavailable
+from memql.errors import Forbidden, Unavailable
+from memql.language.actors import Actor
 from memql.language.values import Value
 
 
@@ -20,6 +21,8 @@ class CurrentStep:
 
 
 current_step: ContextVar[CurrentStep | None] = ContextVar("current_step", default=None)
+in_recipe: ContextVar[bool] = ContextVar("in_recipe", default=False)
+_deadline: ContextVar[asyncio.Timeout | None] = ContextVar("deadline", default=None)
 
 
 async def as_step(
@@ -28,6 +31,7 @@ async def as_step(
     token = current_step.set(step)
     try:
         async with asyncio.timeout(seconds) as deadline:
+            _deadline.set(deadline)
             return await work()
     except TimeoutError:
         if not deadline.expired():
@@ -36,3 +40,17 @@ async def as_step(
         raise Unavailable("step_timeout", message) from None
     finally:
         current_step.reset(token)
+        _deadline.set(None)
+
+
+def lift_deadline() -> None:
+    """For a step that runs a whole recipe, each of whose operations has a ceiling of its own."""
+    if deadline := _deadline.get():
+        deadline.reschedule(None)
+
+
+def require_person(actor: Actor, act: str) -> None:
+    """A run or a recipe is no person, even when it acts as one."""
+    if actor.internal or actor.connector or current_step.get() or in_recipe.get():
+        message = f"only a person may {act}, by calling this directly; no run or recipe can"
+        raise Forbidden("person_required", message)

@@ -17,6 +17,7 @@ from memql.language.scope import Ambient
 from memql.language.values import Payload, Value, format_instant
 from memql.store import events
 from memql.store.authorization import admit_call
+from memql.workflows.context import in_recipe
 from memql.workflows.interpreter import Budget, Interpreter
 from memql.workflows.ports import Executor, capability_arguments, unwrapped
 from memql.workflows.reach import call_graph, fingerprint, statements
@@ -61,7 +62,11 @@ class Recipe:
         for construct in self.constructs:
             admit_call(construct, actor)
         host = _Host(self._program, actor, ambient, bound, concurrency)
-        return await host.template(self._template, args, "")
+        token = in_recipe.set(True)
+        try:
+            return await host.template(self._template, args, "")
+        finally:
+            in_recipe.reset(token)
 
 
 def _preflight(construct: Construct, operations: Collection[str]) -> None:

@@ -1,0 +1,30 @@
+-- name: ask
+INSERT INTO memql.approvals (
+    id, kind, subject, digest, name, content, summary, concept, row_id, requested_by, roles, users,
+    allow_requester)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
+ON CONFLICT DO NOTHING
+RETURNING jsonb_strip_nulls(jsonb_build_object(
+    'approvalId', id, 'kind', kind, 'subject', subject, 'name', name, 'requestedBy', requested_by,
+    'roles', roles, 'users', users));
+
+-- name: find
+SELECT id, name, status, decided_by, decided_role, note, closed_at IS NOT NULL
+FROM memql.approvals WHERE id = $1;
+
+-- name: of_subject
+-- A rejection comes first, since waiting for the others would be in vain.
+SELECT id, name, status, decided_by, decided_role, note, closed_at IS NOT NULL
+FROM memql.approvals WHERE (kind, subject, digest) = ($1, $2, $3)
+ORDER BY status = 'rejected' DESC, requested_at;
+
+-- name: close
+-- Each close prunes more than it will leave behind, so no background work is needed.
+WITH old AS (
+    DELETE FROM memql.approvals WHERE id = ANY (ARRAY(
+        SELECT id FROM memql.approvals WHERE closed_at < now() - $3::interval
+        LIMIT 100 FOR UPDATE SKIP LOCKED))
+)
+UPDATE memql.approvals
+SET closed_at = now(), status = CASE status WHEN 'pending' THEN 'withdrawn' ELSE status END
+WHERE (kind, subject) = ($1, $2) AND closed_at IS NULL;

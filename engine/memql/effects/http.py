@@ -4,7 +4,6 @@ import contextlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Final
 from urllib.parse import quote, unquote
 
@@ -14,15 +13,13 @@ from yarl import URL
 
 from memql.effects.contract import Attempt, Effect, Finding, OutcomeUnknown, Permit, Receipt
 from memql.effects.masks import Mask, mask_of
+from memql.effects.remote import NOT_ACTED_ON, Remote, body_of
 from memql.effects.settings import MAX_RESULT_BYTES, Destination
 from memql.errors import Conflict, Forbidden, Invalid, Unavailable
 from memql.language.values import Payload, Value, encode_json, parse_json, text
-from memql.sockets import abortive_socket
 
 HARMLESS_HEADERS: Final = ("Accept", "Accept-Language", "Content-Type", "If-Match", "If-None-Match")
 """Many others, such as Host or X-Original-URL, can steer a request out of its destination."""
-NOT_ACTED_ON: Final = frozenset({301, 307, 308, *range(400, 500), 501, 503})
-"""Any other failure, a 500 or a gateway's 504, may have come after the write."""
 
 
 @dataclass(kw_only=True)
@@ -62,28 +59,12 @@ class Request(Effect):
     async def _send(
         self, method: str, url: URL, given: Mapping[str, str], body: bytes | None = None
     ) -> Payload:
-        """On a connection of its own: a kept one that closes as we send would leave a doubt."""
-        headers = CIMultiDict({"User-Agent": "memql"})
+        headers: CIMultiDict[str] = CIMultiDict()
         for layer in (given, self.destination.headers, _credentials(self.destination)):
             headers.update(layer)
-        timeout = aiohttp.ClientTimeout(total=None, connect=self.seconds / 2)
-        connector = aiohttp.TCPConnector(socket_factory=partial(abortive_socket, self.seconds))
-        try:
-            async with (
-                aiohttp.ClientSession(
-                    connector=connector, timeout=timeout, middlewares=[_only_once]
-                ) as session,
-                session.request(
-                    method, url, headers=headers, data=body, allow_redirects=False
-                ) as response,
-            ):
-                return {"status": response.status, "body": self.mask(await _body_of(response))}
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
-            cause = getattr(error, "os_error", "timed out")
-            message = f"cannot connect to {self.name} ({cause}); check its url"
-            raise Unavailable("http_unreachable", message) from None
-        except aiohttp.ClientError:
-            raise OutcomeUnknown("the reply broke off, or was not HTTP") from None
+        remote = Remote("http", self.name, self.seconds)
+        async with remote.exchange(method, url, headers, body) as response:
+            return {"status": response.status, "body": self.mask(await _body_of(response))}
 
 
 def request(
@@ -146,26 +127,9 @@ def _credentials(destination: Destination) -> dict[str, str]:
     return {name: value.get_secret_value() for name, value in destination.credentials.items()}
 
 
-async def _only_once(
-    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-) -> aiohttp.ClientResponse:
-    """Left to itself, aiohttp sends a PUT or a DELETE again when the connection drops."""
-    try:
-        return await send(request)
-    except aiohttp.ClientConnectorError:
-        raise
-    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError):
-        raise OutcomeUnknown("the connection dropped before a reply") from None
-
-
 async def _body_of(response: aiohttp.ClientResponse) -> Value:
-    body = bytearray()
-    async for chunk in response.content.iter_any():
-        body += chunk
-        if len(body) > MAX_RESULT_BYTES:
-            size = f"{MAX_RESULT_BYTES >> 20} MiB"
-            raise OutcomeUnknown(f"it answered {response.status} with more than {size}")
+    body = await body_of(response, MAX_RESULT_BYTES)
     if response.content_type.endswith("json"):
         with contextlib.suppress(Invalid):
-            return parse_json(bytes(body))
+            return parse_json(body)
     return body.decode(errors="replace")

@@ -51,6 +51,22 @@ roles:
     envSecrets: []
     # Runs the role even while nothing needs it.
     always: false
+  # The pods of pipeline steps. `resources` is for the command, and for each service.
+  step:
+    resources:
+      requests: {cpu: 100m, memory: 128Mi}
+      limits: {memory: 4Gi}
+
+# docs/pipeline-steps.md describes these.
+steps:
+  # How many run at the same time, over all pipelines.
+  atOnce: 32
+  # How long a step may wait for a node or for room in a quota.
+  scheduleSeconds: 600
+  # How long an image may go on failing to pull.
+  pullSeconds: 60
+  # Runs commands and services as their image's user, root included: Pod Security `baseline`.
+  imageUser: false
 
 # Settings for every engine, such as MEMQL_SYNC_OUTBOX_MAX_ATTEMPTS.
 env: {}
@@ -74,12 +90,15 @@ ingress:
   paths: [/v1, /inbound]
 
 networkPolicy:
-  # Only the operator and the engines may reach the bundled database.
+  # Only the operator and the engines may reach the bundled database, and a pipeline's steps
+  # reach nothing private.
   enabled: true
   # If given, only these peers may reach the engines.
   enginesFrom: []
   # More peers that may reach the bundled database, such as a dashboard that reads SQL views.
   databaseFrom: []
+  # More peers that steps may reach, such as a git server or a registry on a private address.
+  stepsTo: []
 
 # docs/metrics.md describes these. The first two need the Prometheus Operator's CRDs.
 monitoring:

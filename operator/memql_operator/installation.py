@@ -22,6 +22,13 @@ class Role(Model):
     """Whether it runs even while nothing needs it."""
 
 
+class Steps(Model):
+    at_once: int = 32
+    schedule_seconds: int = 600
+    pull_seconds: int = 60
+    image_user: bool = False
+
+
 class Installation(Model):
     release: str
     namespace: str
@@ -34,6 +41,7 @@ class Installation(Model):
     env: dict[str, str]
     env_secrets: list[str]
     roles: dict[str, Role]
+    steps: Steps = Steps()
     webhook_key_grace_seconds: int
     pod_security_context: dict[str, Any]
     security_context: dict[str, Any]

@@ -34,10 +34,17 @@ metadata:
   namespace: {{ $.Release.Namespace | quote }}
   labels: {{- include "memql.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [memql.io], resources: [bundles, connectors, apikeys], verbs: [list, watch]}
   - apiGroups: [memql.io]
-    resources: [bundles/status, connectors/status, apikeys/status]
+    resources: [bundles, connectors, apikeys, pipelines]
+    verbs: [list, watch]
+  - {apiGroups: [memql.io], resources: [pipelineruns], verbs: [list, watch, delete]}
+  - apiGroups: [memql.io]
+    resources:
+      [bundles/status, connectors/status, apikeys/status, pipelines/status, pipelineruns/status]
     verbs: [update]
+  # A step's Job owns its Secret, so the operator needs no right to delete Secrets.
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, create, patch, delete]}
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list, watch, create, update, delete]}
   - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
   - {apiGroups: [""], resources: [secrets], verbs: [list, watch, create]}
@@ -51,5 +58,6 @@ rules:
     resources: [serviceaccounts]
     resourceNames: [{{ .Release.Name }}-engine]
     verbs: [get]
-  - {apiGroups: [""], resources: [events], verbs: [create]}
+  # Only an Event says why a Job cannot create its pod.
+  - {apiGroups: [""], resources: [events], verbs: [create, list]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}

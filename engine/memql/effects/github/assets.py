@@ -1,0 +1,138 @@
+"""Puts a file on an existing draft, and downloads it again to compare. It never overwrites."""
+
+import contextlib
+import hashlib
+import re
+from collections.abc import AsyncIterable, AsyncIterator, Callable
+from dataclasses import dataclass
+from typing import Final
+
+from yarl import URL
+
+from memql.effects.contract import Attempt, Finding, OutcomeUnknown, Permit, Receipt
+from memql.effects.github.client import GitHub
+from memql.effects.github.releases import Asset, ReleaseEffect, Tag, after_writing
+from memql.errors import Conflict, Invalid, MemqlError, TooLarge
+from memql.language.values import Payload
+
+MAX_BYTES: Final = (2 << 30) - 1
+SLOWEST_BYTES_PER_SECOND: Final = 1 << 20
+_KEPT_NAME: Final = re.compile(r"[-+\w]+(\.[-+\w]+)*", re.ASCII)
+"""GitHub renames any other, after which it could not be found again."""
+_MEDIA_TYPE: Final = re.compile(r"[-+.\w]+/[ -~]+", re.ASCII)
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    name: str
+    size: int
+    sha256: str
+    """In hex."""
+    chunks: Callable[[], AsyncIterable[bytes]]
+    media_type: str = "application/octet-stream"
+
+    def __post_init__(self) -> None:
+        if len(self.name) > 255 or not _KEPT_NAME.fullmatch(self.name):
+            message = f"name {self.name[:255]!r} with letters, digits, - + _ and dots between them"
+            raise Invalid("release_asset_invalid", message)
+        if self.size < 1 or not _MEDIA_TYPE.fullmatch(self.media_type):
+            raise Invalid("release_asset_invalid", f"{self.name} is empty, or has no media type")
+        if self.size > MAX_BYTES:
+            raise TooLarge("release_asset_too_large", f"{self.name} must be under 2 GiB")
+
+
+class UploadAsset(ReleaseEffect):
+    """The receipt is `{releaseId, assetId, name, size, sha256}`."""
+
+    def __init__(self, github: GitHub, release_id: int, tag: Tag, file: File) -> None:
+        self._facts = {
+            "releaseId": release_id,
+            "name": file.name,
+            "size": file.size,
+            "sha256": file.sha256,
+        }
+        what, extra = f"the asset {file.name} of release", file.size / SLOWEST_BYTES_PER_SECOND
+        super().__init__("uploadAsset", github, tag, what, self._facts, extra)
+        self._release_id = release_id
+        self._file = file
+        self._upload_to: URL | None = None
+        self._unreadable: MemqlError | None = None
+
+    async def observe(self) -> None:
+        address = await self._draft_address()
+        self._upload_to = None if await self._named() else address
+
+    async def act(self, permit: Permit) -> Payload:
+        if self._upload_to is None:
+            return await self._compare()
+        self._clear(permit)
+        file, self._unreadable = self._file, None
+        try:
+            await self.github.upload(self._upload_to, file.media_type, file.size, self._checked())
+        except OutcomeUnknown:
+            if self._unreadable:
+                raise self._unreadable from None
+            raise
+        except Conflict:
+            if await self._named() is None:
+                raise
+            return await self._compare()  # someone took the name since we looked
+        with after_writing(Conflict):  # another try is safe, since it compares first
+            return await self._compare()
+
+    async def read_back(self, attempt: Attempt) -> Receipt | Finding:
+        """GitHub lets a name be taken once, so sending again can make no duplicate."""
+        asset = await self._named()
+        if asset is None:
+            return Finding.REPEATABLE
+        if asset.state != "uploaded":
+            return Finding.ABSENT
+        with contextlib.suppress(Conflict):  # which the next attempt reports
+            return Receipt(await self._compare())
+        return Finding.STOPPED
+
+    async def _draft_address(self) -> URL:
+        release = await self._release(self._release_id)
+        if not release.draft:
+            message = f"the release {self.tag.name} is already published; select a draft"
+            raise Conflict("release_not_draft", message)
+        return URL(release.upload_url.partition("{")[0]).with_query(name=self._file.name)
+
+    async def _named(self) -> Asset | None:
+        assets = await self._assets(self._release_id)
+        return next((one for one in assets if one.name.lower() == self._file.name.lower()), None)
+
+    async def _compare(self) -> Payload:
+        file, asset = self._file, await self._named()
+        if asset is None:
+            raise OutcomeUnknown("GitHub does not list it")
+        is_same = (asset.name, asset.state, asset.size) == (file.name, "uploaded", file.size)
+        path = f"releases/assets/{asset.id}"
+        if not (is_same and await self.github.serves(path, file.size, file.sha256)):
+            how = "other" if asset.state == "uploaded" else "half-uploaded"
+            message = (
+                f"the release {self.tag.name} holds {how} bytes as {file.name}, which are never "
+                "overwritten; delete that asset on GitHub, or use another name"
+            )
+            raise Conflict("release_asset_conflict", message)
+        await self._draft_address()
+        return {**self._facts, "assetId": asset.id}
+
+    async def _checked(self) -> AsyncIterator[bytes]:
+        """Holds the last chunk back until all are known to be right, so wrong bytes never land."""
+        digest, size, held = hashlib.sha256(), 0, b""
+        try:
+            async for chunk in self._file.chunks():
+                digest.update(chunk)
+                if (size := size + len(chunk)) > self._file.size:
+                    break
+                if chunk:
+                    yield held
+                    held = chunk
+            if (size, digest.hexdigest()) != (self._file.size, self._file.sha256):
+                message = f"the bytes of {self._file.name} are not those that were approved"
+                raise Conflict("release_asset_corrupt", message)
+        except MemqlError as error:
+            self._unreadable = error  # aiohttp reports only that the request broke off
+            raise
+        yield held

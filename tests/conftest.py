@@ -61,7 +61,9 @@ async def new_database(postgres):
 
 
 @pytest.fixture
-async def database_url(new_database):
+async def database_url(new_database, tmp_path_factory, monkeypatch):
+    """Every engine of the test shares a directory for artifacts, as it shares the database."""
+    monkeypatch.setenv("MEMQL_ARTIFACT_DIRECTORY", str(tmp_path_factory.mktemp("artifacts")))
     return await new_database()
 
 

@@ -6,8 +6,9 @@ async with Client.from_environment() as memql:
         print(product["title"])
 """
 
+import contextlib
 import os
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Mapping
 from datetime import datetime
 from typing import Final, Generic, Literal, Self, TypeAlias, TypeVar
 from urllib.parse import quote
@@ -140,6 +141,16 @@ class Client:
             if page.result:
                 yield page
 
+    async def artifact(self, artifact_id: str) -> AsyncIterator[bytes]:
+        """Its bytes, as they arrive."""
+        async with self.exchange("GET", ("v1", "artifacts", artifact_id)) as response:
+            try:
+                async for chunk in response.content.iter_any():
+                    yield chunk
+            except aiohttp.ClientError:
+                message = "the download broke off; if that recurs, the engine's log has the cause"
+                raise errors.Unavailable("download_broken", message) from None
+
     async def request(
         self,
         method: str,
@@ -149,26 +160,46 @@ class Client:
         **query: str,
     ) -> Page[Value]:
         """Any route. Each segment of `path` is escaped."""
+        data = None if body is None else encode_json(body)
+        query = {**query, "cursor": cursor} if cursor else query
+        async with self.exchange(method, path, data, query) as response:
+            if response.content_type != "application/json":
+                raise self._stranger(response)
+            answer = decode_json(await response.read())
+        return Page(answer["result"], answer.get("cursor"))
+
+    @contextlib.asynccontextmanager
+    async def exchange(
+        self,
+        method: str,
+        path: tuple[str, ...],
+        data: bytes | AsyncIterable[bytes] | None = None,
+        query: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A route whose bodies are not JSON. It gives a successful response, still unread."""
         address = "/".join([self._url, *(quote(segment, safe=":") for segment in path)])
         try:
             async with self._session.request(
                 method,
                 URL(address, encoded=True),
-                data=None if body is None else encode_json(body),
-                params={**query, "cursor": cursor} if cursor else query,
+                data=data,
+                params=query,
+                headers=headers,
                 allow_redirects=False,
             ) as response:
-                content = await response.read()
+                if response.content_type == "application/problem+json":
+                    raise _error(response.status, decode_json(await response.read()))
+                if response.status >= 300:
+                    raise self._stranger(response)
+                yield response
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
             message = f"cannot reach MemQL at {self._url} ({error}); check the URL"
             raise errors.Unavailable("engine_unreachable", message) from None
-        if response.content_type == "application/problem+json":
-            raise _error(response.status, decode_json(content))
-        if response.status >= 300 or response.content_type != "application/json":
-            message = f"{self._url} answered {response.status}, and not as MemQL would"
-            raise errors.Unavailable("engine_unreachable", message)
-        answer = decode_json(content)
-        return Page(answer["result"], answer.get("cursor"))
+
+    def _stranger(self, response: aiohttp.ClientResponse) -> errors.Unavailable:
+        message = f"{self._url} answered {response.status}, and not as MemQL would"
+        return errors.Unavailable("engine_unreachable", message)
 
     async def _pages(
         self, method: str, path: tuple[str, ...], body: Payload | None = None

@@ -147,6 +147,17 @@ paths:
       responses:
         "200": *one-key
         default: *problem
+  /v1/artifacts/{id}:
+    get:
+      operationId: downloadArtifact
+      summary: An artifact's bytes. The reply is cut short if they are not the receipt's
+      parameters: [{name: id, in: path, required: true, schema: {type: string}}]
+      responses:
+        "200":
+          description: The bytes. The ETag is their SHA-256.
+          content:
+            application/octet-stream: {}
+        default: *problem
   /inbound/{connector}:
     post:
       operationId: inbound

@@ -1,9 +1,10 @@
-"""The routes of `bff`: calls, rows, keys and webhooks."""
+"""The routes of `bff`: calls, rows, keys, artifacts and webhooks."""
 
 from typing import Final
 
 from aiohttp import web
 
+from memql.api import artifacts
 from memql.api.descriptors import describe_concept, describe_construct
 from memql.api.messages import read_bytes, read_object, reply, reply_encoded
 from memql.language.actors import Actor
@@ -33,6 +34,8 @@ class Routes:
             web.get("/v1/keys", self.list_keys),
             web.post("/v1/keys", self.create_key),
             web.delete("/v1/keys/{id}", self.revoke_key),
+            web.put("/artifacts", self.upload),
+            web.get("/v1/artifacts/{id}", self.download, allow_head=False),
             web.post("/inbound/{connector}", self.inbound),
         ]
 
@@ -88,6 +91,12 @@ class Routes:
 
     async def revoke_key(self, request: web.Request) -> web.Response:
         return reply(await self._engine.keys.revoke(request.match_info["id"], request[ACTOR]))
+
+    async def upload(self, request: web.Request) -> web.Response:
+        return await artifacts.upload(self._engine, request)
+
+    async def download(self, request: web.Request) -> web.StreamResponse:
+        return await artifacts.download(self._engine, request, request[ACTOR])
 
     async def inbound(self, request: web.Request) -> web.Response:
         connector = request.match_info["connector"]

@@ -11,7 +11,7 @@ from memql.cli.output import Json, Paths
 def command(
     paths: Paths,
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="By default 8080.")] = None,
-    data: Annotated[Path, typer.Option(help="Where the embedded database is kept.")] = Path(
+    data: Annotated[Path, typer.Option(help="Where the database and artifacts are kept.")] = Path(
         ".memql"
     ),
     database_url: Annotated[

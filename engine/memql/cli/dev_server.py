@@ -60,7 +60,8 @@ class DevServer:
             except Exception as error:
                 raise explain(error) from None
 
-            engine = Engine(db, self._settings, self._workspace.secrets, ROLES)
+            secrets, artifacts = self._workspace.secrets, self._data / "artifacts"
+            engine = Engine(db, self._settings, secrets, ROLES, artifact_directory=artifacts)
             await stack.enter_async_context(engine.running())
             await engine.wait_until_ready()
             port = await stack.enter_async_context(listening(engine, host, port))

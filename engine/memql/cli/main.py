@@ -7,6 +7,7 @@ import typer
 
 from memql.cli import (
     approval,
+    artifact,
     bundle,
     call,
     check,
@@ -48,6 +49,7 @@ app.add_typer(restore.app, name="restore", no_args_is_help=True)
 app.add_typer(run.app, name="run", no_args_is_help=True)
 app.add_typer(effect.app, name="effect", no_args_is_help=True)
 app.add_typer(approval.app, name="approval", no_args_is_help=True)
+app.add_typer(artifact.app, name="artifact", no_args_is_help=True)
 app.add_typer(worker.app, name="worker", no_args_is_help=True)
 
 

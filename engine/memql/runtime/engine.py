@@ -6,6 +6,7 @@ import secrets
 import socket
 from collections.abc import AsyncIterator, Hashable, Iterable, Mapping
 from functools import partial
+from pathlib import Path
 from typing import Final
 
 from memql.approvals.service import Approvals
@@ -13,6 +14,8 @@ from memql.connectors.registry import connector_type
 from memql.coordination.kubernetes import lease_mirror
 from memql.coordination.leases import Leases
 from memql.coordination.services import Service, follow_program, supervise
+from memql.effects.artifacts.service import ArtifactService
+from memql.effects.artifacts.store import Artifacts
 from memql.effects.service import Effects
 from memql.language.scope import Ambient
 from memql.roles import BFF, DRAIN
@@ -42,6 +45,7 @@ class Engine:
         credentials: Secrets,
         roles: Iterable[str],
         connector: str | None = None,
+        artifact_directory: Path | None = None,
     ) -> None:
         """As a drain it serves `connector`, or without one every connector of the program."""
         self.settings = settings
@@ -63,6 +67,9 @@ class Engine:
         self.effects = Effects(self.store, _is_personal_run)
         builtins, perform = {**self.sync.builtins, **self.effects.builtins}, self.effects.perform
         self.workflows = Workflows(self.store, self.reads, self.leases, builtins, perform)
+        self.artifacts = Artifacts(db, artifact_directory)
+        self.artifact_service = ArtifactService(self.store, self.artifacts)
+        self.workflows.executors |= self.artifact_service.builtins
         self.approvals = Approvals(self.store, self.reads)
         self.workflows.executors |= self.approvals.builtins
 
@@ -104,6 +111,7 @@ class Engine:
             start("services", partial(follow_program, self.store.programs, self._services))
             if BFF in self.roles:
                 start("keys", self.keys.follow)
+                start("artifacts", self.artifact_service.maintain)
                 start("seeds", self._plant_seeds)
                 start("upkeep", lambda: self.leases.hold("upkeep", lambda _: self._upkeep()))
             else:

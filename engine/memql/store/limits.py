@@ -10,15 +10,19 @@ from memql.language.constructs import Builtin, Construct, Logic, Query
 READING: Final = {
     *("dataOrigins", "datasyncStatus", "datasyncJob", "datasyncListRejected", "datasyncListOutbox"),
     *("workflowsListRuns", "workflowsShowRun", "workflowsListAutomations"),
+    *("artifactsList", "artifactsShow"),
     *("effectsList", "effectsShow", "effectsListWorkers", "datasyncRestoreStatus"),
-    *("approvalsList", "approvalsShow"),
+    *("approvalsList", "approvalsShow", "revisionsRead", "revisionsShow"),
 }
 """The builtins that change nothing."""
 CONFINED: Final = {
     *("workflowsInstallAutomation", "workflowsListAutomations", "workflowsRemoveAutomation"),
     "workflowsClaimCooldown",
+    *("approvalsList", "approvalsShow", "approvalsApprove", "approvalsReject"),
+    *("revisionsRead", "revisionsPropose", "revisionsShow", "revisionsCancel"),
+    *("revisionFacts", "revisionDraft", "revisionApply", "approvalsAwait"),
 }
-"""The builtins that neither show nor change what belongs to a domain."""
+"""The builtins that neither show nor change what belongs to a domain out of the key's reach."""
 
 
 def admit_construct(construct: Construct, actor: Actor) -> None:
@@ -31,8 +35,13 @@ def admit_construct(construct: Construct, actor: Actor) -> None:
         return
     if construct.executor not in READING:
         admit_change(f"call {construct.name}", actor)
-    if actor.domains is not None and construct.executor not in CONFINED:
-        raise _outside(f"{construct.name} reaches every domain", actor.domains)
+    if construct.executor not in CONFINED:
+        admit_every_domain(construct.name, actor)
+
+
+def admit_every_domain(subject: str, actor: Actor) -> None:
+    if actor.domains is not None:
+        raise _outside(f"{subject} reaches every domain", actor.domains)
 
 
 def admit_domain(domain: str, subject: str, actor: Actor) -> None:

@@ -1,0 +1,115 @@
+"""`memql artifact`."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, BinaryIO
+
+import typer
+
+from memql.cli.output import Json, print_json, print_table, tell
+from memql.cli.remote import call_platform, remotely
+from memql.errors import Conflict, Invalid
+from memql.language.values import Payload
+
+if TYPE_CHECKING:
+    from memql.client import Client
+
+app = typer.Typer(help="List, download and retire the files that runs have produced.")
+
+ArtifactId = Annotated[str, typer.Argument(metavar="ID")]
+
+
+@app.command("list")
+def list_artifacts(
+    run: Annotated[str | None, typer.Option(metavar="ID", help="Only this run's.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=1000)] = 50,
+    before: Annotated[str | None, typer.Option(metavar="ID", help="Go on from this one.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Show artifacts, newest first.
+
+    Example: memql artifact list --limit 10
+    """
+    artifacts = call_platform("listArtifacts", run=run, limit=limit, before=before)
+    if as_json:
+        print_json(artifacts)
+    else:
+        fields = ("id", "run", "step", "path", "size", "createdAt")
+        print_table((*fields[:-1], "created"), ([one[f] for f in fields] for one in artifacts))
+
+
+@app.command()
+def get(
+    artifact_id: ArtifactId,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="A file, or - for standard output. Else its own name."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Download an artifact, and check it against its receipt.
+
+    Example: memql artifact get 5f0c1d7e9a3b4c2d8e6f0a1b2c3d4e5f -o report.xml
+    """
+    artifact = call_platform("showArtifact", artifactId=artifact_id)
+    if output == Path("-"):
+        remotely(lambda client: _download(client, artifact, sys.stdout.buffer))
+        return
+    target = output or Path(Path(artifact["path"]).name)
+    if output is None and target.exists():
+        raise Conflict("file_exists", f"{target} exists; to replace it, name it with --output")
+    with _replacing(target) as file:
+        remotely(lambda client: _download(client, artifact, file))
+    if as_json:
+        print_json({**artifact, "file": str(target)})
+    else:
+        tell(f"Wrote {target} ({artifact['size']:,} bytes).")
+
+
+@app.command()
+def retire(artifact_id: ArtifactId, as_json: Json = False) -> None:
+    """Delete an artifact's bytes for good, and free its quota.
+
+    Example: memql artifact retire 5f0c1d7e9a3b4c2d8e6f0a1b2c3d4e5f
+    """
+    artifact = call_platform("retireArtifact", artifactId=artifact_id)
+    if as_json:
+        print_json(artifact)
+    else:
+        print(f"Retired {artifact['path']}.")
+
+
+async def _download(client: "Client", artifact: Payload, file: BinaryIO) -> None:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from memql.effects.artifacts.records import Content, checked
+
+    content = Content(artifact["path"], artifact["size"], artifact["sha256"])
+    damaged = Conflict("artifact_corrupt", "the download differs from its receipt; try again")
+    console, is_watched = Console(stderr=True), sys.stderr.isatty() and not file.isatty()
+    with Progress(console=console, transient=True, disable=not is_watched) as progress:
+        bar = progress.add_task("Downloading", total=content.size)
+        async for chunk in checked(client.artifact(artifact["id"]), content, damaged):
+            progress.advance(bar, file.write(chunk))
+
+
+@contextlib.contextmanager
+def _replacing(target: Path) -> Iterator[BinaryIO]:
+    """A download that fails leaves a file as it was."""
+    import tempfile
+
+    try:
+        if target.exists() and not target.is_file():  # such as /dev/null, which must stay itself
+            with target.open("wb") as device:
+                yield device
+            return
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".memql-") as scratch:
+            with (partial := Path(scratch, "download")).open("wb") as file:
+                yield file
+            partial.replace(target)
+    except OSError as error:
+        message = f"cannot write {target} ({error.strerror}); give another --output"
+        raise Invalid("file_unwritable", message) from None

@@ -1,0 +1,98 @@
+-- name: lock_owner
+SELECT pg_advisory_xact_lock(hashtextextended('memql artifacts of ' || $1, 0));
+
+-- name: intend
+INSERT INTO memql.artifacts (id, owner, run, step, attempt, path, media_type, size, sha256)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING;
+
+-- name: find
+SELECT id, owner, run, step, attempt, path, media_type, size, sha256, status, created_at
+FROM memql.artifacts WHERE id = $1;
+
+-- name: lock
+SELECT status FROM memql.artifacts WHERE id = $1 FOR UPDATE;
+
+-- name: of_run
+SELECT id, owner, run, step, attempt, path, media_type, size, sha256, status, created_at
+FROM memql.artifacts
+WHERE run = $1 AND ($2::text IS NULL OR step = $2) AND ($3::int IS NULL OR attempt = $3)
+    AND status = 'ready'
+ORDER BY step, attempt, path;
+
+-- name: newest
+SELECT id, owner, run, step, attempt, path, media_type, size, sha256, status, created_at
+FROM memql.artifacts
+WHERE status = 'ready' AND ($1::text IS NULL OR owner = $1) AND ($2::text IS NULL OR run = $2)
+    AND ($3::text IS NULL OR (created_at, id) < (SELECT created_at, id FROM memql.artifacts WHERE id = $3))
+ORDER BY created_at DESC, id DESC LIMIT $4;
+
+-- name: step_usage
+SELECT count(*) AS files, coalesce(sum(size), 0)::bigint AS bytes FROM memql.artifacts
+WHERE (owner, run, step, attempt) = ($1, $2, $3, $4);
+
+-- name: owner_usage
+-- Less one earlier try at this artifact, so that what fitted before a crash fits after it.
+SELECT (coalesce(sum(size), 0) - coalesce(max(size) FILTER (WHERE artifact = $2), 0))::bigint
+FROM memql.artifact_objects WHERE owner = $1;
+
+-- name: reserve
+INSERT INTO memql.artifact_objects VALUES ($1, $2, $3, $4, now() + $5::interval);
+
+-- name: tries
+SELECT key FROM memql.artifact_objects WHERE artifact = $1 AND expires_at > now();
+
+-- name: kept
+SELECT key FROM memql.artifact_objects WHERE artifact = $1 AND expires_at IS NULL;
+
+-- name: commit
+WITH kept AS (
+    UPDATE memql.artifact_objects SET expires_at = NULL WHERE key = $1 AND expires_at > now()
+    RETURNING artifact
+)
+UPDATE memql.artifacts SET status = 'ready' FROM kept WHERE id = artifact RETURNING true;
+
+-- name: give_up
+UPDATE memql.artifact_objects SET expires_at = '-infinity' WHERE key = $1 AND expires_at IS NOT NULL
+RETURNING true;
+
+-- name: expired
+SELECT key FROM memql.artifact_objects WHERE expires_at < now() - $1::interval LIMIT $2;
+
+-- name: forget
+DELETE FROM memql.artifact_objects WHERE key = $1;
+
+-- name: pinned_by
+SELECT min(reference) FROM memql.artifact_pins WHERE artifact = $1;
+
+-- name: retire
+-- A try that may be under way keeps its time, since its bytes can still land.
+WITH tombstone AS (
+    UPDATE memql.artifacts SET status = 'retired', retired_at = now()
+    WHERE id = $1 AND status <> 'retired'
+)
+UPDATE memql.artifact_objects SET expires_at = '-infinity' WHERE artifact = $1 AND expires_at IS NULL
+RETURNING key;
+
+-- name: let_go
+UPDATE memql.artifacts SET unwanted = true WHERE run = $1 AND NOT unwanted;
+
+-- name: unwanted
+SELECT id FROM memql.artifacts
+WHERE unwanted AND status <> 'retired'
+    AND NOT EXISTS (SELECT FROM memql.artifact_pins WHERE artifact = id)
+LIMIT $1;
+
+-- name: prune
+WITH grants AS (DELETE FROM memql.artifact_grants WHERE expires_at < now())
+DELETE FROM memql.artifacts WHERE id = ANY (ARRAY(
+    SELECT id FROM memql.artifacts
+    WHERE status = 'retired' AND retired_at < now() - $1::interval
+        AND NOT EXISTS (SELECT FROM memql.artifact_objects WHERE artifact = id)
+    LIMIT $2));
+
+-- name: usage
+SELECT coalesce(sum(bytes), 0)::bigint AS total, coalesce(max(bytes), 0)::bigint AS largest
+FROM (SELECT sum(size) AS bytes FROM memql.artifact_objects GROUP BY owner) owners;
+
+-- name: is_used
+SELECT EXISTS (SELECT FROM memql.artifact_objects);

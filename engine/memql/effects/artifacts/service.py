@@ -1,0 +1,85 @@
+"""The artifact store as users reach it, and the sweep that deletes what nobody keeps."""
+
+import asyncio
+import contextlib
+from datetime import timedelta
+from typing import Final
+
+import prometheus_client
+
+from memql.effects.artifacts import catalog
+from memql.effects.artifacts.catalog import SQL
+from memql.effects.artifacts.records import Artifact
+from memql.effects.artifacts.store import Artifacts
+from memql.errors import Conflict
+from memql.language.actors import Actor
+from memql.language.values import Payload, Value
+from memql.store.store import Store
+
+MAX_LISTED: Final = 1000
+SWEEP_SECONDS: Final = 60
+SWEEP_BATCH: Final = 1000
+LANDING_TIME: Final = timedelta(minutes=10)
+"""How long after a try's end its last request could still arrive."""
+TOMBSTONE_LIFETIME: Final = timedelta(days=365)
+
+STORED: Final = prometheus_client.Gauge(
+    "memql_artifact_bytes", "Bytes that artifacts hold or have reserved."
+)
+QUOTA_USED: Final = prometheus_client.Gauge(
+    "memql_artifact_quota_used_ratio", "The largest share of its quota that any owner uses."
+)
+
+
+class ArtifactService:
+    def __init__(self, store: Store, artifacts: Artifacts) -> None:
+        self._store = store
+        self._pool = store.db.pool
+        self._artifacts = artifacts
+        self.builtins = {
+            "artifactsList": self._list,
+            "artifactsShow": self._show,
+            "artifactsRetire": self._retire,
+        }
+
+    async def visible(self, artifact_id: str, actor: Actor) -> Artifact:
+        artifact = await self._artifacts.get(artifact_id)
+        if not actor.is_cluster_owner and artifact.owner != actor.user_id:
+            raise catalog.unknown()
+        return artifact
+
+    async def maintain(self) -> None:
+        while True:
+            await self.sweep()
+            await asyncio.sleep(SWEEP_SECONDS)
+
+    async def sweep(self) -> None:
+        """Every step can be repeated, so replicas may sweep at once."""
+        try:
+            while unwanted := await self._pool.fetch(SQL["unwanted"], SWEEP_BATCH):
+                for (artifact_id,) in unwanted:
+                    with contextlib.suppress(Conflict):  # it was pinned just now
+                        await catalog.retire(self._store.db, artifact_id)
+            while expired := await self._pool.fetch(SQL["expired"], LANDING_TIME, SWEEP_BATCH):
+                for (key,) in expired:
+                    await self._artifacts.delete(key)
+            await self._pool.execute(SQL["prune"], TOMBSTONE_LIFETIME, SWEEP_BATCH)
+        finally:
+            [(total, largest)] = await self._pool.fetch(SQL["usage"])
+            STORED.set(total)
+            QUOTA_USED.set(largest / max(self._artifacts.settings.quota, 1))
+
+    async def _list(self, args: Payload, actor: Actor) -> Value:
+        owner = None if actor.is_cluster_owner else actor.user_id
+        limit = min(max(int(args.get("limit") or 50), 1), MAX_LISTED)
+        wanted = owner, args.get("run"), args.get("before"), limit
+        return [Artifact(**row).shown() for row in await self._pool.fetch(SQL["newest"], *wanted)]
+
+    async def _show(self, args: Payload, actor: Actor) -> Value:
+        return (await self.visible(args["artifactId"], actor)).shown()
+
+    async def _retire(self, args: Payload, actor: Actor) -> Value:
+        artifact = await self.visible(args["artifactId"], actor)
+        await self._artifacts.retire(artifact.id)
+        await self._store.audit("artifact_retired", actor, "", artifact.id, {"run": artifact.run})
+        return await self._show(args, actor)

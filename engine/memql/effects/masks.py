@@ -16,7 +16,7 @@ SHORTEST_PART: Final = 8
 
 def mask_of(secrets: Iterable[str]) -> Mask:
     """Also replaces NUL, which PostgreSQL cannot hold."""
-    hidden = {form: REDACTED for secret in secrets for form in _forms(secret.strip()) if form}
+    hidden = {form: REDACTED for secret in secrets for form in forms(secret.strip()) if form}
     return replacing({**hidden, "\0": "\N{REPLACEMENT CHARACTER}"})
 
 
@@ -42,7 +42,7 @@ def replacing(replacements: Mapping[str, str]) -> Mask:
     return replaced
 
 
-def _forms(secret: str) -> Iterator[str]:
+def forms(secret: str) -> Iterator[str]:
     """As an echo may have it: whole, as one line of a key, or escaped."""
     for part in (secret, *(word for word in secret.split() if len(word) >= SHORTEST_PART)):
         yield from (part, quote(part, safe=""), quote_plus(part), json.dumps(part)[1:-1])

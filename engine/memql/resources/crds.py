@@ -12,6 +12,8 @@ from memql.resources.api_key import ApiKeySpec, ApiKeyStatus
 from memql.resources.base import GROUP, LONGEST_NAME, VERSION
 from memql.resources.bundle import BundleSpec, BundleStatus
 from memql.resources.connector import ConnectorSpec, ConnectorStatus
+from memql.resources.pipeline import PipelineSpec, PipelineStatus
+from memql.resources.pipeline_run import PipelineRunSpec, PipelineRunStatus
 
 Schema: TypeAlias = dict[str, Any]
 
@@ -57,6 +59,20 @@ KINDS: Final = (
         ApiKeyStatus,
         columns={"User": ".spec.user", "Role": ".spec.role"},
         wide_columns={"Id": ".status.id", "Secret": ".spec.secretRef.name"},
+    ),
+    Kind(
+        "Pipeline",
+        PipelineSpec,
+        PipelineStatus,
+        columns={"Last run": ".status.lastRun.conclusion"},
+        wide_columns={"Source": ".spec.source.url", "Run": ".status.lastRun.runId"},
+    ),
+    Kind(
+        "PipelineRun",
+        PipelineRunSpec,
+        PipelineRunStatus,
+        columns={"Pipeline": ".spec.pipeline", "Conclusion": ".status.conclusion"},
+        wide_columns={"Run": ".status.runId", "Commit": ".status.sha"},
     ),
 )
 

@@ -14,6 +14,8 @@ from memql.resources.base import API_VERSION, GROUP, ObjectName
 from memql.resources.bundle import BundleSpec, default_domain
 from memql.resources.connector import ConnectorSpec
 from memql.resources.documents import Document, read_documents, read_text
+from memql.resources.pipeline import PipelineSpec
+from memql.resources.pipeline_run import PipelineRunSpec
 from memql.resources.refusals import Refused, refusal
 
 T = TypeVar("T")
@@ -30,6 +32,8 @@ class Manifests:
     """From each domain to its files' text."""
     connectors: dict[str, ConnectorSpec] = field(default_factory=dict)
     api_keys: dict[str, ApiKeySpec] = field(default_factory=dict)
+    pipelines: dict[str, PipelineSpec] = field(default_factory=dict)
+    pipeline_runs: dict[str, PipelineRunSpec] = field(default_factory=dict)
     secrets: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)
     directories: dict[str, Path] = field(default_factory=dict)
     """Where each domain that came from a directory is."""
@@ -170,6 +174,11 @@ class _Reader:
                 self._add(self._found.connectors, document, document.read(ConnectorSpec, "spec"))
             case "ApiKey":
                 self._add(self._found.api_keys, document, document.read(ApiKeySpec, "spec"))
+            case "Pipeline":
+                self._add(self._found.pipelines, document, document.read(PipelineSpec, "spec"))
+            case "PipelineRun":
+                run = document.read(PipelineRunSpec, "spec")
+                self._add(self._found.pipeline_runs, document, run)
             case "ConfigMap":
                 self._add(self._config_maps, document, document.read(texts, "data", default={}))
             case "Secret":

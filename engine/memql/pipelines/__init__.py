@@ -1,0 +1,1 @@
+"""Pipelines: runs whose order an installed template decides, and whose verdict it cannot."""

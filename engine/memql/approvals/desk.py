@@ -98,8 +98,8 @@ def topic(approval_id: str) -> str:
     return f"approval {approval_id}"
 
 
-def _who(actor: Actor) -> tuple[bool, str, str]:
-    return actor.owns_every_domain, actor.user_id, actor.role
+def _who(actor: Actor) -> tuple[str, str, tuple[str, ...] | None]:
+    return actor.user_id, actor.role, actor.domains
 
 
 def _admit(approval: Payload, actor: Actor) -> None:

@@ -1,9 +1,8 @@
 -- name: list
--- $1 to $3 are the caller, who sees all as an owner, and otherwise what they asked or may decide.
-SELECT a.concept, row_id,
-    payload || jsonb_build_object('id', id, 'requestedAt', memql.instant(requested_at)) AS shown
+SELECT a.concept, row_id, payload || jsonb_build_object(
+    'id', id, 'summary', summary, 'requestedAt', memql.instant(requested_at)) AS shown
 FROM memql.approvals a JOIN memql."v1:platform:approval" USING (id)
-WHERE ($1 OR requested_by = $2 OR ($3 = ANY (roles) AND ($2 = ANY (users)) IS NOT FALSE))
+WHERE memql.sees_approval(a, $1, $2, $3)
     AND ($4::text IS NULL OR status = $4) AND ($5::text IS NULL OR kind = $5)
     AND ($6::text IS NULL OR subject = $6)
     AND ($7::text IS NULL
@@ -11,11 +10,10 @@ WHERE ($1 OR requested_by = $2 OR ($3 = ANY (roles) AND ($2 = ANY (users)) IS NO
 ORDER BY requested_at DESC, id DESC LIMIT $8;
 
 -- name: show
-SELECT a.concept, row_id, content,
-    payload || jsonb_build_object('id', id, 'requestedAt', memql.instant(requested_at)) AS shown
+SELECT a.concept, row_id, content, payload || jsonb_build_object(
+    'id', id, 'summary', summary, 'requestedAt', memql.instant(requested_at)) AS shown
 FROM memql.approvals a JOIN memql."v1:platform:approval" USING (id)
-WHERE ($1 OR requested_by = $2 OR ($3 = ANY (roles) AND ($2 = ANY (users)) IS NOT FALSE))
-    AND id = $4;
+WHERE memql.sees_approval(a, $1, $2, $3) AND id = $4;
 
 -- name: decide
 UPDATE memql.approvals

@@ -45,7 +45,7 @@ class Approvals:
             requested = await connection.fetchval(
                 SQL["ask"],
                 *(approval_id, *key, subject.canonical, subject.summary),
-                *(subject.row or (None, None)),
+                *(*(subject.row or (None, None)), subject.domains, subject.is_private),
                 *(subject.requested_by, terms.roles, terms.users, terms.allow_requester),
             )
             if requested:

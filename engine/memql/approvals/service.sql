@@ -1,8 +1,11 @@
 -- name: ask
+-- The lock keeps a quotation from slipping in behind its row's erasure.
 INSERT INTO memql.approvals (
-    id, kind, subject, digest, name, content, summary, concept, row_id, requested_by, roles, users,
-    allow_requester)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13)
+    id, kind, subject, digest, name, content, summary, concept, row_id, domains, is_private,
+    requested_by, roles, users, allow_requester)
+SELECT $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15
+WHERE $8::text IS NULL
+    OR EXISTS (SELECT FROM memql.rows WHERE concept = $8 AND id = $9::text AND NOT retired FOR SHARE)
 ON CONFLICT DO NOTHING
 RETURNING jsonb_strip_nulls(jsonb_build_object(
     'approvalId', id, 'kind', kind, 'subject', subject, 'name', name, 'requestedBy', requested_by,

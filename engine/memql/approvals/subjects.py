@@ -33,6 +33,10 @@ class Subject:
     requested_by: str
     row: tuple[str, str] | None = None
     """The concept and short id of a row that the content quotes."""
+    domains: tuple[str, ...] | None = None
+    """Those that the content may come from. With None, no key limited to domains sees it."""
+    is_private: bool = False
+    """Hides it from owners too, unless they may decide it."""
 
     @functools.cached_property
     def canonical(self) -> str:

@@ -18,6 +18,7 @@ from memql.cli import (
     key,
     outbox,
     restore,
+    revision,
     run,
     serve,
     sync,
@@ -50,6 +51,7 @@ app.add_typer(run.app, name="run", no_args_is_help=True)
 app.add_typer(effect.app, name="effect", no_args_is_help=True)
 app.add_typer(approval.app, name="approval", no_args_is_help=True)
 app.add_typer(artifact.app, name="artifact", no_args_is_help=True)
+app.add_typer(revision.app, name="revision", no_args_is_help=True)
 app.add_typer(worker.app, name="worker", no_args_is_help=True)
 
 

@@ -1,14 +1,17 @@
 """Runs a command's work against the engine that MEMQL_URL and MEMQL_KEY name."""
 
+import time
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from memql.language.values import Value
+from memql.language.values import Payload, Value
 
 if TYPE_CHECKING:
     from memql.client import Client
 
 T = TypeVar("T")
+
+POLL_SECONDS = 0.25
 
 
 def remotely(work: Callable[["Client"], Awaitable[T]], url: str | None = None) -> T:
@@ -25,3 +28,10 @@ def remotely(work: Callable[["Client"], Awaitable[T]], url: str | None = None) -
 
 def call_platform(builtin: str, /, **args: Value) -> Value:
     return remotely(lambda client: client.builtin(f"platform.{builtin}", **args))
+
+
+def settled(builtin: str, /, **args: Value) -> Payload:
+    """Calls it until what it shows is no longer `working`."""
+    while (shown := call_platform(builtin, **args))["status"] == "working":
+        time.sleep(POLL_SECONDS)
+    return dict(shown)

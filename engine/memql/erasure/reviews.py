@@ -1,4 +1,4 @@
-"""Takes a row out of what was put to people for approval."""
+"""Takes a row out of revisions, and of what was put to people for approval."""
 
 from typing import Final
 
@@ -13,6 +13,7 @@ SQL: Final = statements(__file__)
 async def forget(transaction: Transaction, concept_id: str, row_id: str, clues: Clues) -> None:
     """A digest stays, so a decision is still on record. Whatever waited for one is told."""
     connection, program = transaction.connection, transaction.loaded.program
+    await connection.execute(SQL["drop_revisions"], concept_id, row_id)
     found = concept_id, row_id, clues.whole_row, clues.values
     for (withdrawn,) in await connection.fetch(SQL["blank_approvals"], *found):
         topic = f"approval.{withdrawn['kind']}.decided"

@@ -1,3 +1,8 @@
+-- name: drop_revisions
+WITH dropped AS (DELETE FROM memql.revisions WHERE (concept, row_id) = ($1, $2) RETURNING id)
+UPDATE memql.approvals SET closed_at = now()
+WHERE kind = 'revision' AND subject IN (TABLE dropped) AND status <> 'pending' AND closed_at IS NULL;
+
 -- name: blank_approvals
 -- A value may match by chance, so it withdraws nothing.
 WITH blanked AS (

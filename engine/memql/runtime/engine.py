@@ -18,6 +18,7 @@ from memql.effects.artifacts.service import ArtifactService
 from memql.effects.artifacts.store import Artifacts
 from memql.effects.service import Effects
 from memql.language.scope import Ambient
+from memql.revisions.service import Revisions
 from memql.roles import BFF, DRAIN
 from memql.runtime.admission import compile_source
 from memql.runtime.secrets import Secrets
@@ -72,6 +73,7 @@ class Engine:
         self.workflows.executors |= self.artifact_service.builtins
         self.approvals = Approvals(self.store, self.reads)
         self.workflows.executors |= self.approvals.builtins
+        self.workflows.executors |= Revisions(self.store, self.reads, self.approvals).builtins
 
     @property
     def is_ready(self) -> bool:

@@ -1,11 +1,18 @@
 """The rows of `v1:identity:user`, from which row authorization takes an owner's rank."""
 
+from dataclasses import replace
+
+from memql.errors import Forbidden
 from memql.language.actors import RANKS, Actor, system_actor
 from memql.language.concepts import Concept
 from memql.store import seeds
 from memql.store.authorization import USER
+from memql.store.database import Database
+from memql.store.sql import statements
 from memql.store.store import Store
 from memql.store.writes import Change, Stored, Write
+
+SQL = statements(__file__)
 
 
 async def register(store: Store, user: Actor, *, may_demote: bool = False) -> None:
@@ -22,3 +29,12 @@ async def register(store: Store, user: Actor, *, may_demote: bool = False) -> No
     row = await store.write(write)
     if row and row.version == 1:
         await seeds.plant_for(store, store.program.seeds, user)
+
+
+async def as_of_now(db: Database, actor: Actor) -> Actor:
+    """For work that goes on after its request: a revoked key ends it, and a demotion limits it."""
+    found = await db.pool.fetch(SQL["standing"], actor.identity_id, USER, actor.user_id)
+    is_revoked, role = found[0]
+    if is_revoked:
+        raise Forbidden("key_revoked", f"the key with which {actor.user_id} began this is revoked")
+    return replace(actor, role=role) if role and RANKS[role] < actor.rank else actor

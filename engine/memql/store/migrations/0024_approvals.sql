@@ -13,6 +13,10 @@ CREATE TABLE memql.approvals (
     -- The row that the content quotes. Only its readers see the approval.
     concept       text COLLATE "C",
     row_id        text COLLATE "C",
+    -- Those that the content may come from, or null for any. A limited key must reach them all.
+    domains       text[],
+    -- Hidden even from owners, unless they may decide it.
+    is_private    boolean NOT NULL,
     requested_by  text NOT NULL,
     requested_at  timestamptz NOT NULL DEFAULT clock_timestamp(),
     roles         text[] NOT NULL,
@@ -53,12 +57,20 @@ CREATE TRIGGER keep_decision BEFORE UPDATE ON memql.approvals FOR EACH ROW
         OR OLD.closed_at IS NOT NULL AND NEW.closed_at IS NULL)
     EXECUTE FUNCTION memql.keep_approval();
 
+-- An owner sees every approval, and anyone else those that they asked for or may decide.
+CREATE FUNCTION memql.sees_approval(a memql.approvals, who text, role text, reach text[])
+RETURNS boolean IMMUTABLE LANGUAGE sql
+    RETURN (reach IS NULL OR a.domains <@ reach) AND (
+        (role = 'owner' AND NOT a.is_private) OR who = a.requested_by
+        OR (role = ANY (a.roles) AND (who = ANY (a.users)) IS NOT FALSE));
+
 CREATE VIEW memql."v1:platform:approval" AS
 SELECT 1::bigint AS version, requested_at AS created_at, false AS retired,
     'v1:platform:approval' COLLATE "C" AS concept, id, requested_by COLLATE "C" AS created_by,
     '{"kind": "engine"}'::jsonb AS provenance,
     jsonb_strip_nulls(jsonb_build_object(
-        'kind', kind, 'subject', subject, 'name', name, 'digest', digest, 'summary', summary,
+        'kind', kind, 'subject', subject, 'name', name, 'digest', digest,
+        'summary', CASE WHEN NOT is_private THEN summary END,
         'requestedBy', requested_by, 'roles', roles, 'users', users,
         'allowRequester', allow_requester, 'status', status, 'decidedBy', decided_by,
         'decidedAt', memql.instant(decided_at), 'note', note, 'closedAt', memql.instant(closed_at)

@@ -1,0 +1,64 @@
+"""A recipe that outlives the call that chose it. An ordinary run replays it from its receipts."""
+
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
+from typing import Self
+
+import msgspec
+
+from memql.errors import Conflict, MemqlError
+from memql.language.actors import Actor
+from memql.language.values import Payload
+from memql.store import users
+from memql.store.authorization import admit_call
+from memql.store.programs import Loaded
+from memql.store.store import Store
+from memql.workflows.context import lift_deadline
+from memql.workflows.journal import interrupts
+from memql.workflows.ports import Executor
+from memql.workflows.runs import Failure
+from memql.workflows.scoped import Recipe
+
+
+class Chosen(msgspec.Struct, frozen=True):
+    """What an owner stores. Later edits to the bundle do not change it."""
+
+    name: str
+    program: str
+    fingerprint: str
+    actor: Actor
+
+    @classmethod
+    def of(cls, loaded: Loaded, name: str, operations: Collection[str], actor: Actor) -> Self:
+        """Raises now whatever would keep the recipe from running later."""
+        recipe = Recipe(loaded.program, name, operations)
+        for construct in recipe.constructs:
+            admit_call(construct, actor)
+        return cls(name, loaded.digest, recipe.fingerprint, actor)
+
+    async def run(self, store: Store, args: Payload, operations: Mapping[str, Executor]) -> None:
+        loaded = await store.programs.load(self.program)
+        recipe = Recipe(loaded.program, self.name, operations)
+        # The core domains come with the engine, so an upgrade can change a pinned program.
+        if recipe.fingerprint != self.fingerprint:
+            message = f"this engine defines {self.name} otherwise than the one that began it"
+            raise Conflict("definition_changed", f"{message}; start again")
+        lift_deadline()
+        await recipe.run(
+            args, await users.as_of_now(store.db, self.actor), store.ambient, operations
+        )
+
+
+@contextlib.asynccontextmanager
+async def failing_into(record: Callable[[Failure], Awaitable[None]]) -> AsyncIterator[None]:
+    """Records what ends a replay. An outage does not end one: its run pauses, and then resumes."""
+    try:
+        yield
+    except Exception as error:
+        if interrupts(error):
+            raise
+        if not isinstance(error, MemqlError):
+            fault = MemqlError("internal_error", "the engine met a fault; its log has the cause")
+            await record(Failure.of(fault))
+            raise
+        await record(Failure.of(error))

@@ -68,6 +68,21 @@ steps:
   # Runs commands and services as their image's user, root included: Pod Security `baseline`.
   imageUser: false
 
+# docs/artifacts.md describes these.
+artifacts:
+  # Claimed when something first needs it, and kept on uninstall. `roles.artifacts` places its pod.
+  volume:
+    size: 20Gi
+    storageClassName: ""
+  # With a `url`, such as s3://bucket/prefix, there is no volume.
+  s3:
+    url: ""
+    # For a service other than AWS.
+    endpoint: ""
+    region: us-east-1
+    # A Secret with the keys AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
+    secretName: ""
+
 # Settings for every engine, such as MEMQL_SYNC_OUTBOX_MAX_ATTEMPTS.
 env: {}
 # Secrets whose keys are further settings.

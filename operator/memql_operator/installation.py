@@ -8,6 +8,8 @@ from memql.resources.base import Model
 
 ROLE_LABEL: Final = "memql.io/role"
 CONNECTOR_LABEL: Final = "memql.io/connector"
+ARTIFACTS: Final = "artifacts"
+"""The role of the pod that serves the artifact volume."""
 
 
 class Role(Model):
@@ -29,6 +31,23 @@ class Steps(Model):
     image_user: bool = False
 
 
+class Volume(Model):
+    size: str = "20Gi"
+    storage_class_name: str = ""
+
+
+class Bucket(Model):
+    url: str = ""
+    endpoint: str = ""
+    region: str = ""
+    secret_name: str = ""
+
+
+class Artifacts(Model):
+    volume: Volume = Volume()
+    s3: Bucket = Field(default=Bucket(), alias="s3")
+
+
 class Installation(Model):
     release: str
     namespace: str
@@ -42,6 +61,7 @@ class Installation(Model):
     env_secrets: list[str]
     roles: dict[str, Role]
     steps: Steps = Steps()
+    artifacts: Artifacts = Artifacts()
     webhook_key_grace_seconds: int
     pod_security_context: dict[str, Any]
     security_context: dict[str, Any]
@@ -59,6 +79,11 @@ class Installation(Model):
         return f"{self.release}-reader"
 
     @property
+    def artifact_volume(self) -> str:
+        """Names the claim, and the Deployment, Service and Secret with which it is served."""
+        return f"{self.release}-{ARTIFACTS}"
+
+    @property
     def engine_account(self) -> str:
         return f"{self.release}-engine"
 
@@ -70,10 +95,12 @@ class Installation(Model):
             self.webhook_secret,
             self.database_secret,
             self.reader_secret,
+            self.artifact_volume,
         )
+        given = self.ca_secret, self.artifacts.s3.secret_name
         pulling = (secret["name"] for secret in self.pull_secrets)
         of_roles = (name for role in self.roles.values() for name in role.env_secrets)
-        return {*generated, *pulling, self.ca_secret, *self.env_secrets, *of_roles}
+        return {*generated, *pulling, *given, *self.env_secrets, *of_roles}
 
     @property
     def labels(self) -> dict[str, str]:

@@ -33,6 +33,7 @@ class Kind(enum.Enum):
     POD = "v1", "pods"
     SECRET = "v1", "secrets"
     SERVICE_ACCOUNT = "v1", "serviceaccounts"
+    VOLUME_CLAIM = "v1", "persistentvolumeclaims"
 
     def __init__(self, api_version: str, plural: str) -> None:
         self.api_version = api_version

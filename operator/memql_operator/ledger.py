@@ -9,6 +9,7 @@ from typing import Final
 from asyncpg import PostgresError
 
 from memql.coordination.services import supervise
+from memql.effects.artifacts import catalog
 from memql.errors import MemqlError, Unavailable
 from memql.language.diagnostics import Refusal
 from memql.resources.api_key import Declarations
@@ -84,6 +85,10 @@ class Ledger:
     async def set_password(self, role: reader.Reader, password: str) -> bool:
         async with self._connected(READ_SECONDS) as db:
             return await reader.set_password(db, role, password)
+
+    async def has_artifacts(self) -> bool:
+        async with self._connected(READ_SECONDS) as db:
+            return await catalog.is_used(db)
 
     async def heartbeats(self) -> list[replicas.Replica]:
         async with self._connected(READ_SECONDS) as db:

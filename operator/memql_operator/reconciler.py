@@ -17,7 +17,7 @@ from memql.resources.refusals import Refused
 from memql.roles import BFF
 from memql.runtime.admission import Admission
 from memql.sync import jobs
-from memql_operator import metrics, secrets
+from memql_operator import artifact_volume, metrics, secrets
 from memql_operator.analysts import Analysts
 from memql_operator.api_keys import api_key_status, declared_keys
 from memql_operator.bundle_status import bundle_status
@@ -170,6 +170,9 @@ class Reconciler:
         engines = [renderer.engine(role) for role in sorted(roles)]
         drains = [renderer.drain(name, found.secret) for name, found in declared.items()]
         wanted = {name_of(deployment): deployment for deployment in (*engines, *drains)}
+        if not self._installation.artifacts.s3.url and await self._ledger.has_artifacts():
+            await artifact_volume.ensure_claim(self._kube, self._installation, snapshot)
+            wanted[self._installation.artifact_volume] = renderer.artifact_volume()
         await self._deployer.apply(wanted, snapshot.deployments)
         await self._deployer.prune(wanted, snapshot.deployments)
         return wanted

@@ -19,7 +19,8 @@ KEYS_FILE: Final = "keys.json"
 
 def generated(installation: Installation) -> list[Object]:
     """With new random values. Only those that do not exist yet are to be created."""
-    made = [secret(installation, installation.owner_secret, key=secrets.token_urlsafe(32))]
+    keyed = installation.owner_secret, installation.artifact_volume
+    made = [secret(installation, name, key=secrets.token_urlsafe(32)) for name in keyed]
     if installation.bundled_database:
         name, password = installation.database_secret, secrets.token_urlsafe(32)
         uri = f"postgresql://memql:{password}@{name}.{installation.namespace}.svc:5432/memql"

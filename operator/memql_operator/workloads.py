@@ -8,12 +8,14 @@ from memql.coordination.release import Release
 from memql.language.constructs import ScheduleTrigger
 from memql.language.program import Program
 from memql.roles import BFF, DRAIN, NODE_ROLES
-from memql_operator.installation import CONNECTOR_LABEL, ROLE_LABEL, Installation
+from memql_operator.installation import ARTIFACTS, CONNECTOR_LABEL, ROLE_LABEL, Installation
 from memql_operator.kube import Object
 from memql_operator.secrets import KEYS_FILE, fingerprint
 
 SECRETS_ANNOTATION: Final = "memql.io/secrets"
 PORT: Final = 8080
+SERVE: Final = ("memql", "serve", "--role")
+ARTIFACT_DIRECTORY: Final = "/var/lib/memql/artifacts"
 UNROUTE_SECONDS: Final = 3
 """How long a stopping bff goes on serving, while Services learn that it is going."""
 STOP_SECONDS: Final = 45
@@ -54,6 +56,11 @@ class _Wiring:
     """By their directory under /etc/memql."""
     restart_on: list[str] = field(default_factory=list)
     """The Secrets whose change replaces the pods."""
+    settings: list[str] = field(default_factory=list)
+    """The Secrets whose keys all become variables."""
+
+    def set(self, **variables: str) -> None:
+        self.env += ({"name": name, "value": value} for name, value in variables.items())
 
     def from_secret(self, variable: str, secret: str, key: str) -> None:
         source = {"secretKeyRef": {"name": secret, "key": key}}
@@ -72,30 +79,66 @@ class Renderer:
     secrets: Mapping[str, Object]
 
     def engine(self, role: str) -> Object:
-        wiring = _Wiring(["--role", role], {ROLE_LABEL: role})
+        wiring = _Wiring([*SERVE, role], {ROLE_LABEL: role})
+        self._reach_artifacts(wiring)
         if role == BFF:
             wiring.from_secret("MEMQL_OWNER_KEY", self.installation.owner_secret, "key")
             wiring.mount("webhooks", self.installation.webhook_secret)
-            path = f"/etc/memql/webhooks/{KEYS_FILE}"
-            wiring.env.append({"name": "MEMQL_WEBHOOK_KEYS_FILE", "value": path})
-        return self._deployment(role, wiring)
+            wiring.set(MEMQL_WEBHOOK_KEYS_FILE=f"/etc/memql/webhooks/{KEYS_FILE}")
+        return self._engine(role, wiring)
 
     def drain(self, connector: str, secret: str | None) -> Object:
-        args = ["--role", DRAIN, "--connector", connector]
+        args = [*SERVE, DRAIN, "--connector", connector]
         wiring = _Wiring(args, {ROLE_LABEL: DRAIN, CONNECTOR_LABEL: connector})
         if secret:
             wiring.mount("connector", secret)
-            wiring.env.append({"name": "MEMQL_SECRET_DIR", "value": "/etc/memql/connector"})
+            wiring.set(MEMQL_SECRET_DIR="/etc/memql/connector")
             wiring.restart_on.append(secret)  # a mounted Secret can lag by over a minute
-        return self._deployment(DRAIN, wiring)
+        return self._engine(DRAIN, wiring)
+
+    def artifact_volume(self) -> Object:
+        """The one pod that mounts the volume. It has no way into the database or the cluster."""
+        name, server = self.installation.artifact_volume, "memql.effects.artifacts.volume_server"
+        wiring = _Wiring(["python", "-m", server], {ROLE_LABEL: ARTIFACTS})
+        wiring.set(MEMQL_ARTIFACT_DIRECTORY=ARTIFACT_DIRECTORY)
+        wiring.from_secret("MEMQL_ARTIFACT_VOLUME_KEY", name, "key")
+        deployment = self._deployment(ARTIFACTS, wiring)
+        deployment["spec"] |= {"replicas": 1, "strategy": {"type": "Recreate"}}
+        pod = deployment["spec"]["template"]["spec"]
+        pod["automountServiceAccountToken"] = False
+        pod["volumes"].append({"name": "data", "persistentVolumeClaim": {"claimName": name}})
+        mount = {"name": "data", "mountPath": ARTIFACT_DIRECTORY}
+        pod["containers"][0]["volumeMounts"].append(mount)
+        return deployment
+
+    def _reach_artifacts(self, wiring: _Wiring) -> None:
+        volume, bucket = self.installation.artifact_volume, self.installation.artifacts.s3
+        if bucket.url:
+            wiring.set(
+                MEMQL_ARTIFACT_S3_URL=bucket.url,
+                MEMQL_ARTIFACT_S3_ENDPOINT=bucket.endpoint,
+                MEMQL_ARTIFACT_S3_REGION=bucket.region,
+            )
+            for key in ("ACCESS_KEY_ID", "SECRET_ACCESS_KEY"):
+                wiring.from_secret(f"MEMQL_ARTIFACT_S3_{key}", bucket.secret_name, f"AWS_{key}")
+        else:
+            url = f"http://{volume}.{self.installation.namespace}.svc:{PORT}"
+            wiring.set(MEMQL_ARTIFACT_VOLUME_URL=url)
+            wiring.from_secret("MEMQL_ARTIFACT_VOLUME_KEY", volume, "key")
+
+    def _engine(self, role: str, wiring: _Wiring) -> Object:
+        installation = self.installation
+        wiring.env[:0] = ({"name": name, "value": v} for name, v in installation.env.items())
+        wiring.from_secret("MEMQL_DATABASE_URL", installation.database_secret, "uri")
+        wiring.settings = installation.settings_of(role)
+        wiring.restart_on += wiring.settings
+        wiring.set(MEMQL_RELEASE=self.release.model_dump_json())
+        if installation.ca_secret:
+            wiring.mount("database", installation.ca_secret, "ca.crt")
+        return self._deployment(role, wiring)
 
     def _deployment(self, role: str, wiring: _Wiring) -> Object:
         installation = self.installation
-        wiring.from_secret("MEMQL_DATABASE_URL", installation.database_secret, "uri")
-        wiring.restart_on += installation.settings_of(role)
-        wiring.env.append({"name": "MEMQL_RELEASE", "value": self.release.model_dump_json()})
-        if installation.ca_secret:
-            wiring.mount("database", installation.ca_secret, "ca.crt")
         labels = {**installation.engine_labels, **wiring.labels}
         fingerprints = " ".join(fingerprint(self.secrets.get(name)) for name in wiring.restart_on)
         return {
@@ -149,16 +192,15 @@ class Renderer:
 
     def _container(self, role: str, wiring: _Wiring) -> Object:
         installation = self.installation
-        settings = ({"name": name, "value": value} for name, value in installation.env.items())
         mounts = ({"name": name, "mountPath": f"/etc/memql/{name}"} for name in wiring.volumes)
         unroute = {"lifecycle": {"preStop": {"sleep": {"seconds": UNROUTE_SECONDS}}}}
         return {
             "name": "engine",
             "image": installation.image,
             "imagePullPolicy": installation.pull_policy,
-            "args": ["memql", "serve", *wiring.args],
-            "env": [*settings, *wiring.env],
-            "envFrom": [{"secretRef": {"name": name}} for name in installation.settings_of(role)],
+            "args": wiring.args,
+            "env": wiring.env,
+            "envFrom": [{"secretRef": {"name": name}} for name in wiring.settings],
             "ports": [{"name": "http", "containerPort": PORT}],
             "resources": installation.role(role).resources,
             "securityContext": installation.security_context,

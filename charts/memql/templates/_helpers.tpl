@@ -65,6 +65,6 @@ databaseSecret: {{ .Values.database.secretName | default (include "memql.databas
 bundledDatabase: {{ empty .Values.database.secretName }}
 caSecret: {{ .Values.database.caSecretName | quote }}
 env: {{ include "memql.env" . }}
-{{ pick .Values "roles" "steps" "envSecrets" "webhookKeyGraceSeconds" | toYaml }}
+{{ pick .Values "roles" "steps" "artifacts" "envSecrets" "webhookKeyGraceSeconds" | toYaml }}
 {{ pick .Values "podSecurityContext" "securityContext" | toYaml }}
 {{- end }}

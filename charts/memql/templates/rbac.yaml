@@ -46,6 +46,7 @@ rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [list, create, patch, delete]}
   - {apiGroups: [""], resources: [pods/log], verbs: [get]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list, watch, create, update, delete]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create]}
   - {apiGroups: [""], resources: [configmaps], verbs: [list, watch]}
   - {apiGroups: [""], resources: [secrets], verbs: [list, watch, create]}
   - apiGroups: [""]

@@ -3,7 +3,7 @@ import json
 from memql.roles import ROLES
 from memql.runtime.admission import compile_source
 from memql.store.programs import ProgramSource
-from memql_operator.installation import Role
+from memql_operator.installation import Artifacts, Role
 from memql_operator.workloads import Renderer, needed_roles
 from tests.unit.operator.objects import secret, snapshot
 
@@ -23,9 +23,30 @@ def secrets_of(deployment):
 
 def test_each_role_gets_only_the_secrets_that_it_needs(installation, release):
     render = renderer(installation, release)
-    assert secrets_of(render.engine("bff")) == {"acme-database", "acme-owner", "acme-webhook-keys"}
-    assert secrets_of(render.engine("agent")) == {"acme-database"}
+    of_engines = {"acme-database", "acme-artifacts"}
+    assert secrets_of(render.engine("bff")) == {*of_engines, "acme-owner", "acme-webhook-keys"}
+    assert secrets_of(render.engine("agent")) == of_engines
+    assert secrets_of(render.artifact_volume()) == {"acme-artifacts"}
     assert secrets_of(render.drain("crm", "crm-login")) == {"acme-database", "crm-login"}
+
+
+def test_one_pod_mounts_the_artifact_volume_and_has_none_of_the_engines_settings(
+    installation, release
+):
+    spec = renderer(installation, release).artifact_volume()["spec"]
+    assert (spec["replicas"], spec["strategy"]) == (1, {"type": "Recreate"})
+    [container] = spec["template"]["spec"]["containers"]
+    assert container["envFrom"] == []
+    assert all(variable["name"].startswith("MEMQL_ARTIFACT_") for variable in container["env"])
+
+
+def test_a_buckets_keys_reach_no_drain_and_no_resource(installation, release):
+    bucket = Artifacts(s3={"url": "s3://builds", "secretName": "aws"})
+    installation = installation.model_copy(update={"artifacts": bucket})
+    render = renderer(installation, release)
+    assert secrets_of(render.engine("agent")) == {"acme-database", "aws"}
+    assert secrets_of(render.drain("crm", None)) == {"acme-database"}
+    assert "aws" in installation.own_secrets
 
 
 def test_a_role_takes_from_the_default_what_it_does_not_set(installation, release):

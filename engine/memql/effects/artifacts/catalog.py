@@ -25,6 +25,13 @@ async def find(connection: Connection, artifact_id: str) -> Artifact:
     return Artifact(**row)
 
 
+async def of_run(
+    db: Database, run: str, step: str | None = None, attempt: int | None = None
+) -> list[Artifact]:
+    """Those that are ready."""
+    return [Artifact(**row) for row in await db.pool.fetch(SQL["of_run"], run, step, attempt)]
+
+
 async def intend(
     db: Database, producer: Producer, content: Content, step_bytes: int | None
 ) -> Artifact:

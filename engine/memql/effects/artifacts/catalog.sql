@@ -95,4 +95,4 @@ SELECT coalesce(sum(bytes), 0)::bigint AS total, coalesce(max(bytes), 0)::bigint
 FROM (SELECT sum(size) AS bytes FROM memql.artifact_objects GROUP BY owner) owners;
 
 -- name: is_used
-SELECT EXISTS (SELECT FROM memql.artifact_objects);
+SELECT EXISTS (SELECT FROM memql.artifact_objects) OR EXISTS (SELECT FROM memql.artifact_grants);

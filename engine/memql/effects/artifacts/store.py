@@ -77,9 +77,7 @@ class Artifacts:
     async def of_run(
         self, run: str, step: str | None = None, attempt: int | None = None
     ) -> list[Artifact]:
-        """Those that are ready."""
-        rows = await self.db.pool.fetch(SQL["of_run"], run, step, attempt)
-        return [Artifact(**row) for row in rows]
+        return await catalog.of_run(self.db, run, step, attempt)
 
     async def read(self, artifact: Artifact) -> AsyncGenerator[bytes, None]:
         """Raises, before the last chunk, unless the bytes are the receipt's."""

@@ -60,7 +60,7 @@ def application(root: Path, key: str) -> web.Application:
 
     app = web.Application(middlewares=[guard])
     app.add_routes([web.put(OBJECT, write), web.get(OBJECT, read), web.delete(OBJECT, delete)])
-    app.add_routes([web.get("/healthz", alive), web.get("/metrics", metrics)])
+    app.add_routes([web.get("/{probe:healthz|readyz}", alive), web.get("/metrics", metrics)])
     return app
 
 

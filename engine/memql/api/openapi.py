@@ -7,7 +7,7 @@ from typing import Final
 import yaml
 
 from memql.api import descriptors
-from memql.language import plans
+from memql.language import plans, schemas
 from memql.language.concepts import Concept
 from memql.language.constructs import Construct, Mutation, Query
 from memql.language.program import Program
@@ -31,7 +31,7 @@ def encoded(program: Program) -> bytes:
 
 
 def _operation(program: Program, kind: str, construct: Construct) -> Payload:
-    args = descriptors.object_schema(construct.args.fields)
+    args = schemas.object_schema(construct.args.fields)
     reply = {
         "type": "object",
         "properties": {"result": _result(program, construct), "cursor": _ref("Cursor")},
@@ -74,7 +74,7 @@ def _projected(concept: Concept, source: plans.Column | plans.Path | plans.Const
         if (field := fields.get(key)) is None:
             return {}
         fields, always = field.type.fields or {}, always and field.required
-        schema = descriptors.field_schema(field)
+        schema = schemas.field_schema(field)
     return schema if always else {"anyOf": [schema, {"type": "null"}]}
 
 

@@ -9,6 +9,7 @@ from uuid import UUID
 from memql.errors import Forbidden, Unavailable
 from memql.language.actors import Actor
 from memql.language.values import Value
+from memql.workflows.inner import Inner
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,6 +19,11 @@ class CurrentStep:
     """The same across retries and resumes."""
     is_personal: bool
     """Whether the run began in a user's own automation, and not in an installed bundle."""
+    inner: Inner
+
+    @property
+    def outermost_run(self) -> UUID:
+        return UUID(self.operation.partition("/")[0])
 
 
 current_step: ContextVar[CurrentStep | None] = ContextVar("current_step", default=None)

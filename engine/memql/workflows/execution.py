@@ -19,6 +19,7 @@ from memql.store.store import Store
 from memql.store.writes import Checkpoint
 from memql.workflows import modes, preconditions, results
 from memql.workflows.context import CurrentStep, as_step
+from memql.workflows.inner import Inner
 from memql.workflows.interpreter import Budget, Halt, Interpreter
 from memql.workflows.journal import Interrupted, Journal, Log, interrupts
 from memql.workflows.ports import Ports, admit_by_name, capability_arguments
@@ -208,7 +209,8 @@ class Execution(Interpreter):
             work = partial(ports.builtin, program.builtins[step.target], args, run.actor)
         self._note(step, key, "running")
         await self._flush_if(True)
-        current = CurrentStep(run.id, operation, run.source is not None)
+        inner = Inner(program, self._lineage, self._cause, self._log, self._once, key, step.line)
+        current = CurrentStep(run.id, operation, run.source is not None, inner)
         return await as_step(current, work, f"{step.kind} {step.target}", seconds)
 
     async def _call_child(self, step: steps.Call, args: Payload, key: str) -> Value:

@@ -107,7 +107,7 @@ async def test_two_recipes_compose_the_same_operations_for_the_same_caller_and_r
       count := builtin add(item: args.items.last())
       return automation send(count: count)
     }""")
-    step = CurrentStep(uuid4(), "the owner's step", False)
+    step = CurrentStep(uuid4(), "the owner's step", False, None)
     current_step.set(step)
     first, second, items = Basket(), Basket(), ["tea", "sold out", "jam"]
     assert await first.fill(recipes, "everything", items=items) == "shipped"

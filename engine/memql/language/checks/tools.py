@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Final
 
+from memql.errors import Invalid
+from memql.language import templates
 from memql.language.annotations import Note
 from memql.language.checks import access
 from memql.language.checks.common import choice, common, one_of, require, template
@@ -110,6 +112,10 @@ def check_prompt(world: World, declared: Declared) -> Prompt:
         if name not in fields:
             message = f"its template reads `.{name}`, which is not a field{suggest(name, fields)}"
             declared.refuse(declared.at("templateFile"), "field_unknown", message)
+    try:
+        templates.parse(text)
+    except Invalid as error:  # Go's templates allow more, so the edition loads it
+        declared.warn(declared.at("templateFile"), error.code, f"it cannot run: {error.message}")
     provider = declared.notes.value("defaultProvider")
     if provider is not None and not world.names.everywhere("provider", provider):
         why = world.names.why_missing(declared.unit, provider, "provider")

@@ -29,7 +29,8 @@ def _unless_null(keyword):
 
 
 OpenApi30 = jsonschema.validators.extend(
-    jsonschema.Draft4Validator, {name: _unless_null(name) for name in ("type", "enum", "anyOf")}
+    jsonschema.Draft4Validator,
+    {name: _unless_null(name) for name in ("type", "enum", "allOf", "anyOf", "oneOf")},
 )
 
 

@@ -1,5 +1,6 @@
 """The checked constructs about language models: tools, prompts, and how prompts are routed."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Final
@@ -9,6 +10,7 @@ from memql.language.scope import Evaluator, Scope
 from memql.language.values import Payload
 
 LEVELS: Final = ("fast", "strong", "reasoning", "embeddings")
+VENDOR: Final = re.compile("OpenAI(Chat|TTS|Embedding)?|Anthropic(Chat)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, slots=True)

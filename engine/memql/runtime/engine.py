@@ -18,6 +18,7 @@ from memql.effects.artifacts.service import ArtifactService
 from memql.effects.artifacts.store import Artifacts
 from memql.effects.service import Effects
 from memql.language.scope import Ambient
+from memql.models.service import Models
 from memql.revisions.service import Revisions
 from memql.roles import BFF, DRAIN
 from memql.runtime.admission import compile_source
@@ -71,6 +72,8 @@ class Engine:
         self.artifacts = Artifacts(db, artifact_directory)
         self.artifact_service = ArtifactService(self.store, self.artifacts)
         self.workflows.executors |= self.artifact_service.builtins
+        self.models = Models(self.store)
+        self.workflows.executors |= self.models.builtins
         self.approvals = Approvals(self.store, self.reads)
         self.workflows.executors |= self.approvals.builtins
         self.workflows.executors |= Revisions(self.store, self.reads, self.approvals).builtins

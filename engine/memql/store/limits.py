@@ -17,7 +17,7 @@ READING: Final = {
 """The builtins that change nothing."""
 CONFINED: Final = {
     *("workflowsInstallAutomation", "workflowsListAutomations", "workflowsRemoveAutomation"),
-    "workflowsClaimCooldown",
+    *("workflowsClaimCooldown", "modelsAsk"),
     *("approvalsList", "approvalsShow", "approvalsApprove", "approvalsReject"),
     *("revisionsRead", "revisionsPropose", "revisionsShow", "revisionsCancel"),
     *("revisionFacts", "revisionDraft", "revisionApply", "approvalsAwait"),

@@ -6,7 +6,7 @@ import pytest
 
 from memql.errors import Invalid
 from memql.language.templates import render
-from tests.unit.language.support import warnings
+from tests.unit.language.support import checked
 
 DATA = {
     "name": "Ana",
@@ -59,4 +59,5 @@ def test_a_bad_template_says_why(template, complaint):
 
 def test_a_template_that_cannot_run_is_a_warning_at_load():
     source = '@level("fast") @templateFile("p.tmpl") prompt p { a any }'
-    assert warnings(source, **{"p.tmpl": "{{shout .a}}"}) == ["template_invalid"]
+    result = checked(source, **{"p.tmpl": "{{shout .a}}"})
+    assert result.program and [each.code for each in result.warnings] == ["template_invalid"]

@@ -1,19 +1,17 @@
 """Providers, policies and rules: which model answers a prompt."""
 
-import re
 from collections.abc import Mapping
 from typing import Final
 
 from memql.language import graphs
 from memql.language.checks.common import choice, require
 from memql.language.expressions.site import World
-from memql.language.models import LEVELS, Environment, Policy, Provider, Rule
+from memql.language.models import LEVELS, VENDOR, Environment, Policy, Provider, Rule
 from memql.language.names import Declared
 from memql.language.syntax import nodes
 from memql.language.syntax.tokens import Token
 from memql.language.values import Payload, Value
 
-_VENDOR: Final = re.compile("OpenAI(Chat|TTS|Embedding)?|Anthropic(Chat)?", re.IGNORECASE)
 _BASE_ONLY_VENDORS: Final = ("fleet", "subscriptionapp")
 _DOORS: Final = ("fleet", "app", "federation", "policy")
 _ENTRIES: Final = (
@@ -58,7 +56,7 @@ def _check_vendor(declared: Declared) -> None:
     if vendor.lower() in _BASE_ONLY_VENDORS:
         if "base" not in declared.notes:
             declared.refuse(at, "provider_invalid", f"the vendor {vendor} is for a @base provider")
-    elif not _VENDOR.fullmatch(vendor):
+    elif not VENDOR.fullmatch(vendor):
         declared.warn(at, "vendor_unknown", f"no vendor is named `{vendor}`, so it is unavailable")
 
 

@@ -1,0 +1,1 @@
+"""Language models at run time: prompts, their routing, tools, budgets and the call journal."""

@@ -1,0 +1,187 @@
+"""One exchange with a provider. It imports `openai`, which is large, so it is loaded on demand."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any, Final, cast
+
+import httpx2
+import msgspec
+import openai
+import openai.resources.chat
+import openai.resources.embeddings
+
+from memql.effects.masks import mask_of
+from memql.errors import Conflict, MemqlError, Unavailable
+from memql.language.values import Payload, Value, decode_json, encode_json, text
+from memql.models.endpoints import Endpoint
+from memql.models.messages import Reply, Request, ToolCall
+from memql.models.meter import Outcome
+
+MAX_REPLY_BYTES: Final = 1 << 20
+CONNECT_SECONDS: Final = 10
+_SENT_HEADERS: Final = {"host", "accept", "content-type", "content-length", "user-agent"}
+_PASSING: Final = (408, 409, 429)
+
+
+class _Function(msgspec.Struct):
+    name: str
+    arguments: Any = None
+
+
+class _ToolCall(msgspec.Struct):
+    function: _Function
+    id: str | None = None
+
+
+class _Message(msgspec.Struct):
+    content: str | None = None
+    refusal: str | None = None
+    tool_calls: list[_ToolCall] | None = None
+
+
+class _Choice(msgspec.Struct):
+    message: _Message
+    finish_reason: str | None = None
+
+
+class _Embedding(msgspec.Struct):
+    embedding: list[float]
+
+
+class _Usage(msgspec.Struct):
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+
+
+class _Answer(msgspec.Struct):
+    """The library would take any JSON for a completion, so what we read is checked here."""
+
+    choices: list[_Choice] = []
+    data: list[_Embedding] = []
+    usage: _Usage | None = None
+
+
+class _TooLong(Exception):
+    pass
+
+
+async def exchange(endpoint: Endpoint, request: Request, longest: int, seconds: float) -> Outcome:
+    """Sends once. `longest` is the most tokens that the reply may have."""
+    name = f"provider {endpoint.name}"
+    try:
+        async with asyncio.timeout(seconds), _client(endpoint) as client:
+            body = await _post(client, endpoint, request, longest)
+    except TimeoutError:
+        return Outcome(_away(f"{name} did not answer within {seconds:g} seconds"))
+    except openai.APIStatusError as error:
+        return Outcome(_turned_down(name, endpoint, error), (0, 0))
+    except (_TooLong, openai.APIConnectionError, httpx2.HTTPError) as error:
+        cause = error.__cause__ if isinstance(error, openai.APIConnectionError) else error
+        if isinstance(cause, _TooLong):
+            return Outcome(Reply(fault=f"it is over {MAX_REPLY_BYTES >> 20} MiB"))
+        if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+            return Outcome(_away(f"cannot connect to {name}; check its baseUrl"), (0, 0))
+        return Outcome(_away(f"the reply of {name} broke off"))
+    return _read(body, longest)
+
+
+def _client(endpoint: Endpoint) -> openai.AsyncOpenAI:
+    async def only_our_headers(request: httpx2.Request) -> None:
+        # The library adds whatever the OPENAI_* variables say, which is meant for another host.
+        for header in set(request.headers) - _SENT_HEADERS:
+            del request.headers[header]
+        if endpoint.api_key:
+            request.headers["Authorization"] = f"Bearer {endpoint.api_key.get_secret_value()}"
+
+    async def bounded(response: httpx2.Response) -> None:
+        response.stream = _Bounded(cast(httpx2.AsyncByteStream, response.stream))
+
+    hooks: Payload = {"request": [only_our_headers], "response": [bounded]}
+    return openai.AsyncOpenAI(
+        base_url=str(endpoint.base_url),
+        api_key="replaced",
+        max_retries=0,  # each attempt must pass the budget first
+        timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+        http_client=httpx2.AsyncClient(trust_env=False, event_hooks=hooks),
+    )
+
+
+class _Bounded(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._stream:
+            if (size := size + len(chunk)) > MAX_REPLY_BYTES:
+                raise _TooLong
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+async def _post(
+    client: openai.AsyncOpenAI, endpoint: Endpoint, request: Request, longest: int
+) -> bytes:
+    if request.prompt.level == "embeddings":
+        embedded = await client.embeddings.with_raw_response.create(
+            model=endpoint.model, input=request.messages[0]["content"], encoding_format="float"
+        )
+        return embedded.content
+    options = endpoint.model_dump(include={"temperature", "top_p", "seed", "reasoning_effort"})
+    options |= {"messages": request.messages, "tools": request.tools or None}
+    options["max_tokens" if endpoint.max_tokens else "max_completion_tokens"] = longest
+    if request.schema:
+        described = {"name": "reply", "schema": request.schema}
+        options["response_format"] = {"type": "json_schema", "json_schema": described}
+    # The library's encoder knows no Decimal, which a tool's @minimum may be.
+    given = msgspec.json.decode(encode_json({k: v for k, v in options.items() if v is not None}))
+    completed = await client.chat.completions.with_raw_response.create(
+        model=endpoint.model, **given
+    )
+    return completed.content
+
+
+def _read(body: bytes, longest: int) -> Outcome:
+    try:
+        answer = msgspec.convert(mask_of([])(msgspec.json.decode(body)), _Answer)
+    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+        return Outcome(Reply(fault=f"it is not in the form of OpenAI's API ({error})"))
+    usage = answer.usage or _Usage()
+    tokens = usage.prompt_tokens, usage.completion_tokens
+    is_believable = 0 < tokens[0] < 1 << 31 and 0 <= tokens[1] < 1 << 31
+    return Outcome(_reply(answer, longest), tokens if is_believable else None)
+
+
+def _reply(answer: _Answer, longest: int) -> Reply:
+    if answer.data:
+        return Reply(embedding=decode_json(encode_json(answer.data[0].embedding)))
+    if not answer.choices:
+        return Reply(fault="it has no choices")
+    choice, message = answer.choices[0], answer.choices[0].message
+    if choice.finish_reason == "length":
+        return Reply(fault=f"it was cut off at {longest} tokens")
+    if message.refusal or choice.finish_reason == "content_filter":
+        return Reply(fault=f"the model declined: {message.refusal or 'a content filter'}"[:300])
+    calls = [
+        ToolCall(call.id or f"call_{number}", call.function.name, text(call.function.arguments))
+        for number, call in enumerate(message.tool_calls or ())
+    ]
+    return Reply(message.content or "", calls)
+
+
+def _away(message: str) -> Unavailable:
+    return Unavailable("model_unavailable", message)
+
+
+def _turned_down(name: str, endpoint: Endpoint, error: openai.APIStatusError) -> MemqlError:
+    status = error.status_code
+    if status in (401, 403):  # its text may quote a part of the key
+        return Conflict("model_refused", f"{name} answered {status}; check its apiKey")
+    body: Value = error.body
+    said = text(body.get("message") if isinstance(body, dict) else None)
+    said = mask_of([endpoint.api_key.get_secret_value()] if endpoint.api_key else [])(said)
+    message = f"{name} answered {status}" + (f": {said[:300]}" if said else "")
+    is_passing = status >= 500 or status in _PASSING
+    return _away(message) if is_passing else Conflict("model_refused", message)

@@ -93,7 +93,7 @@ class Drain:
             for statement, age in kept.items():
                 while len(await pool.fetch(SQL[statement], age, PRUNE_BATCH)) == PRUNE_BATCH:
                     pass
-            await asyncio.sleep(min(PRUNE_SECONDS, min(kept.values()).total_seconds()))
+            await asyncio.sleep(min(PRUNE_SECONDS, min(kept.values()).total_seconds() / 10))
 
     def _obstacles(self) -> dict[str, str | None]:
         return {concept: self._obstacle(concept) for concept in self._term.concepts}

@@ -132,7 +132,8 @@ class Workflows:
             self._store.hints.send(events.TOPIC)
 
     async def _prune(self) -> None:
+        kept = timedelta(days=self._settings.history_days)
         while True:
-            await self._history.prune(timedelta(days=self._settings.history_days))
+            await self._history.prune(kept)
             await claims.prune(self._store.db)
-            await asyncio.sleep(PRUNE_SECONDS)
+            await asyncio.sleep(min(PRUNE_SECONDS, kept.total_seconds() / 10))

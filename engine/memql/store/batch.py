@@ -1,7 +1,7 @@
 """One pass of the write path: read the stored rows, decide in Python, write what is unchanged."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Final, TypeAlias
 
 import msgspec
@@ -25,6 +25,8 @@ SQL = statements(__file__)
 MAX_ID_BYTES: Final = 1024
 MAX_PAYLOAD_BYTES: Final = 4 * 1024 * 1024
 TICK: Final = timedelta(microseconds=1)
+UNREAD: Final = datetime.min.replace(tzinfo=UTC)
+"""The database's clock, in a batch that skips the read. The statement then supplies it."""
 
 BeforeWrite: TypeAlias = Callable[[Sequence[Automation], Row, Actor], Awaitable[None]]
 """Runs the automations in order. They set top-level fields of the row's payload, in place."""
@@ -38,7 +40,7 @@ class _Version(msgspec.Struct, omit_defaults=True, gc=False):
     id: str
     version: int
     appended: bool
-    created_at: datetime
+    created_at: datetime | None
     created_by: str
     retired: bool
     provenance: Payload
@@ -62,13 +64,20 @@ class _Slot:
 
 class Batch:
     def __init__(
-        self, connection: Connection, loaded: Loaded, before_write: BeforeWrite, fence: Fence | None
+        self,
+        connection: Connection,
+        loaded: Loaded,
+        before_write: BeforeWrite,
+        fence: Fence | None,
+        patience: str | None,
     ) -> None:
         self._connection = connection
         self._loaded = loaded
         self._subscriptions = events.subscriptions(loaded.program)
         self._before_write = before_write
         self._fence = fence
+        self._patience = patience
+        self._now, self._now_text = UNREAD, ""
         self._versions: list[_Version] = []
         self._entries: list[Payload] = []
         self._events: list[Payload] = []
@@ -76,8 +85,13 @@ class Batch:
         self.topics: set[str] = set()
         """What to hint once the batch has committed."""
 
-    async def run(self, writes: Sequence[Write]) -> tuple[list[Outcome], list[int]]:
-        """Gives each write's outcome, and the positions of those that must be run again."""
+    async def run(
+        self, writes: Sequence[Write], *, expect_new: bool
+    ) -> tuple[list[Outcome], list[int]]:
+        """Gives each write's outcome, and the positions of those that must be run again.
+
+        With `expect_new` it may skip the read: a row that does exist beats its write, as in a race.
+        """
         outcomes: list[Outcome] = [None] * len(writes)
         slots: dict[tuple[str, str], _Slot] = {}
         admitted: list[tuple[int, Write, Concept, _Slot]] = []
@@ -93,7 +107,9 @@ class Batch:
         if not admitted:
             return outcomes, []
 
-        await self._read(slots)
+        unread = expect_new and len(slots) == len(admitted) and not self._needs_clock(writes)
+        if not unread:
+            await self._read(slots)
         for position, write, concept, slot in admitted:
             try:
                 outcomes[position] = await self._fold(write, concept, slot)
@@ -101,8 +117,20 @@ class Batch:
                 outcomes[position] = error
 
         numbered = list(slots.values())
-        beaten = await self._write(numbered)
-        return outcomes, sorted(position for n in beaten for position in numbered[n].writes)
+        again = {position for n in await self._write(numbered) for position in numbered[n].writes}
+        if unread:
+            for position, *_ in admitted:
+                if isinstance(row := outcomes[position], Row):
+                    row.created_at = self._now_text
+                else:  # only the statement confirms that a row is new, and it did not see this one
+                    again.add(position)
+        return outcomes, sorted(again)
+
+    def _needs_clock(self, writes: Sequence[Write]) -> bool:
+        """Whether something looks at a new row's `createdAt` before the statement has run."""
+        return any(map(self._subscriptions.watch_new_rows, {w.concept for w in writes})) or any(
+            w.created_at or w.is_update or (w.checkpoint and w.checkpoint.keeps_row) for w in writes
+        )
 
     def _admit(self, write: Write) -> Concept:
         concept = self._loaded.program.concept(write.concept)
@@ -116,8 +144,8 @@ class Batch:
         wanted: dict[str, list[str]] = {}
         for concept, row_id in slots:
             wanted.setdefault(concept, []).append(row_id)
-        (*_, self._now), *found = await self._connection.fetch(SQL["read"], wanted)
-        self._now_text = format_instant(self._now)
+        (*_, clock), *found = await self._connection.fetch(SQL["read"], wanted)
+        self._now, self._now_text = clock, format_instant(clock)
         for concept, row_id, revision, version, retired, payload, stamp, created_at in found:
             slot = slots[concept, row_id]
             slot.revision = revision
@@ -178,7 +206,7 @@ class Batch:
             write.id,
             row.version,
             True,
-            created_at,
+            None if created_at is UNREAD else created_at,
             row.created_by,
             change.retired,
             write.provenance,
@@ -231,17 +259,19 @@ class Batch:
             if slot.last:
                 slot.last.revision = slot.revision + 1
         fence = self._fence
-        beaten: list[int] = await self._connection.fetchval(
+        [(beaten, clock)] = await self._connection.fetch(
             SQL["write"],
             self._loaded.digest,
             fence and fence.lease,
             fence and fence.epoch,
+            self._patience,
             self._versions,
             self._entries,
             self._events,
             self._steps,
         )
-        return beaten
+        self._now_text = self._now_text or format_instant(clock)
+        return list(beaten)
 
     async def _role_of(self, user_id: str) -> str | None:
         _, *found = await self._connection.fetch(SQL["read"], {USER: [user_id]})

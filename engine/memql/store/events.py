@@ -35,6 +35,11 @@ class Subscriptions:
     def _subscribers(self, topic: str) -> tuple[str, ...]:
         return tuple(name for pattern, name in self._patterns if topic_matches(pattern, topic))
 
+    def watch_new_rows(self, concept: str) -> bool:
+        return concept in self.before_create or bool(
+            self.subscribers(row_topic("created", concept))
+        )
+
     def fired(
         self, write: Write, row: Row, before: Stored | None, retired: bool
     ) -> Iterator[tuple[str, Payload]]:

@@ -1,33 +1,42 @@
-"""The one write path. Waiting writes share a commit, with no timer, and a bad one fails alone."""
+"""The one write path: a queue that callers share, and transactions for those that need one."""
 
 import asyncio
 import contextlib
-from collections import deque
+import time
 from collections.abc import AsyncIterator, Sequence
 from typing import Final, TypeAlias
 
-from asyncpg import DeadlockDetectedError
+from asyncpg import DeadlockDetectedError, LockNotAvailableError
 
 from memql.errors import Unavailable
 from memql.language.values import Row
 from memql.store.batch import Batch, BeforeWrite
-from memql.store.database import Connection, Database, begin, explain, is_outage
+from memql.store.batching import Batcher, Waiting, answer, unanswered
+from memql.store.database import Connection, Database, begin
 from memql.store.fences import Fence, ProgramReplaced, check_fence
 from memql.store.hints import Hints
+from memql.store.novelty import Novelty
 from memql.store.programs import Loaded, Programs
 from memql.store.writes import Outcome, Write
 
-MAX_BATCH: Final = 256
 MAX_WAITING: Final = 10_000
+QUEUE_PATIENCE: Final = "200ms"
+"""How long the queue waits for another transaction's lock, before it sets those writes aside."""
+LOCKED_SECONDS: Final = 30
 
-_Waiting: TypeAlias = tuple[Write, "asyncio.Future[Row | None]"]
+_Batch: TypeAlias = list[Waiting[Write, Row | None]]
 
 
 class Transaction:
     """Writes that commit together with whatever else is done on `connection`, such as a cursor."""
 
     def __init__(
-        self, connection: Connection, loaded: Loaded, before_write: BeforeWrite, fence: Fence | None
+        self,
+        connection: Connection,
+        loaded: Loaded,
+        before_write: BeforeWrite,
+        fence: Fence | None,
+        patience: str | None = None,
     ) -> None:
         self.connection = connection
         self.loaded = loaded
@@ -35,6 +44,7 @@ class Transaction:
         """Hinted after the commit."""
         self._before_write = before_write
         self._fence = fence
+        self._patience = patience
 
     async def write(self, writes: Sequence[Write]) -> list[Outcome]:
         """A write that loses a race keeps the row's lock, so it wins the second time."""
@@ -45,9 +55,11 @@ class Transaction:
                 outcomes[position] = outcome
         return outcomes
 
-    async def attempt(self, writes: Sequence[Write]) -> tuple[list[Outcome], list[int]]:
-        batch = Batch(self.connection, self.loaded, self._before_write, self._fence)
-        result = await batch.run(writes)
+    async def attempt(
+        self, writes: Sequence[Write], *, expect_new: bool = False
+    ) -> tuple[list[Outcome], list[int]]:
+        batch = Batch(self.connection, self.loaded, self._before_write, self._fence, self._patience)
+        result = await batch.run(writes, expect_new=expect_new)
         self.topics |= batch.topics
         return result
 
@@ -60,17 +72,16 @@ class Writer:
         self._programs = programs
         self._hints = hints
         self._before_write = before_write
-        self._queue: deque[_Waiting] = deque()
-        # Only one: much of a commit's cost is fixed, so a second would halve batches for no gain.
-        self._working: asyncio.Task[None] | None = None
+        self._novelty = Novelty()
+        self._queue = Batcher(self._commit_or_set_aside)
+        self._aside: dict[tuple[str, str], Batcher[Write, Row | None]] = {}
+        """A queue for each row that may be locked. They take turns on one connection."""
+        self._turns = asyncio.Lock()
 
-    def submit(self, write: Write) -> "asyncio.Future[Row | None]":
-        if len(self._queue) >= MAX_WAITING:
+    def submit(self, write: Write) -> asyncio.Future[Row | None]:
+        if self._queue.waiting >= MAX_WAITING:
             raise Unavailable("overloaded", "too many writes are waiting; try again shortly")
-        future = asyncio.get_running_loop().create_future()
-        self._queue.append((write, future))
-        self._working = self._working or asyncio.create_task(self._work())
-        return future
+        return self._queue.submit(write)
 
     @contextlib.asynccontextmanager
     async def transaction(self, fence: Fence | None) -> AsyncIterator[Transaction]:
@@ -87,69 +98,68 @@ class Writer:
         self._hint(transaction)
 
     async def settle(self) -> None:
-        """Waits for the writes that have been submitted."""
-        if self._working:
-            await self._working
+        """Waits for the writes that have been submitted, but for those of locked rows."""
+        await self._queue.settle()
 
-    async def _work(self) -> None:
-        queue = self._queue
-        batch: list[_Waiting] = []
+    async def _commit_or_set_aside(self, batch: _Batch) -> None:
+        if self._aside:  # a row's writes stay in order
+            self._aside = {row: queue for row, queue in self._aside.items() if queue.is_busy}
+            self._set_aside([each for each in batch if _row_of(each[0]) in self._aside])
+            batch = [each for each in batch if _row_of(each[0]) not in self._aside]
         try:
-            while queue:
-                try:
-                    async with self._db.pool.acquire() as connection:
-                        while queue:
-                            batch = [queue.popleft() for _ in range(min(len(queue), MAX_BATCH))]
-                            await self._commit(connection, batch)
-                            await asyncio.sleep(0)  # lets the callers just answered join the next
-                except Exception as error:
-                    for _, future in (*batch, *queue):
-                        _answer(future, explain(error))
-                    queue.clear()
-        finally:
-            self._working = None
+            await self._commit(batch)
+        except LockNotAvailableError:
+            self._set_aside(unanswered(batch))
 
-    async def _commit(self, connection: Connection, batch: list[_Waiting]) -> None:
-        while batch := [waiting for waiting in batch if not waiting[1].done()]:
+    def _set_aside(self, batch: _Batch) -> None:
+        for write, future in batch:
+            self._aside.setdefault(_row_of(write), Batcher(self._outwait)).submit(write, future)
+
+    async def _outwait(self, batch: _Batch) -> None:
+        deadline = time.monotonic() + LOCKED_SECONDS
+        while batch := unanswered(batch):
+            with contextlib.suppress(LockNotAvailableError):
+                async with self._turns:
+                    if time.monotonic() > deadline:
+                        break
+                    await self._commit(batch)
+        for write, future in batch:
+            message = f"another transaction keeps this row of {write.concept} locked; try again"
+            answer(future, Unavailable("row_locked", message))
+
+    async def _commit(self, batch: _Batch) -> None:
+        while batch := unanswered(batch):
             try:
-                await self._attempt(connection, batch)
+                async with self._db.pool.acquire() as connection:
+                    await self._attempt(connection, batch)
             except ProgramReplaced:
                 await self._programs.refresh()
             except DeadlockDetectedError:
                 continue
-            except Exception as error:
-                if is_outage(error):
-                    raise
-                if len(batch) == 1:
-                    _answer(batch[0][1], error)
-                else:  # halving finds the write at fault, and keeps the others in order
-                    await self._commit(connection, batch[: len(batch) // 2])
-                    await self._commit(connection, batch[len(batch) // 2 :])
 
-    async def _attempt(self, connection: Connection, batch: list[_Waiting]) -> None:
+    async def _attempt(self, connection: Connection, batch: _Batch) -> None:
         """A single statement is its own transaction. Only the losers of a race need a real one."""
-        work = Transaction(connection, self._programs.current, self._before_write, None)
-        outcomes, beaten = await work.attempt([write for write, _ in batch])
-        self._hint(work)
-        for position, (_, future) in enumerate(batch):
-            if position not in beaten:
-                _answer(future, outcomes[position])
+        loaded, writes = self._programs.current, [write for write, _ in batch]
+        work = Transaction(connection, loaded, self._before_write, None, QUEUE_PATIENCE)
+        outcomes, beaten = await work.attempt(writes, expect_new=self._novelty.expects(writes))
+        self._finish(work, [(batch[n], each) for n, each in enumerate(outcomes) if n not in beaten])
         if beaten:
             async with begin(connection):
-                outcomes = await work.write([batch[position][0] for position in beaten])
-            self._hint(work)
-            for position, outcome in zip(beaten, outcomes, strict=True):
-                _answer(batch[position][1], outcome)
+                outcomes = await work.write([writes[position] for position in beaten])
+            self._finish(work, [(batch[n], each) for n, each in zip(beaten, outcomes, strict=True)])
+
+    def _finish(
+        self, work: Transaction, results: list[tuple[Waiting[Write, Row | None], Outcome]]
+    ) -> None:
+        self._hint(work)
+        for (write, future), outcome in results:
+            self._novelty.note(write, outcome)
+            answer(future, outcome)
 
     def _hint(self, transaction: Transaction) -> None:
         for topic in transaction.topics:
             self._hints.send(topic)
 
 
-def _answer(future: "asyncio.Future[Row | None]", outcome: Row | Exception | None) -> None:
-    if future.done():
-        return
-    if isinstance(outcome, Exception):
-        future.set_exception(outcome)
-    else:
-        future.set_result(outcome)
+def _row_of(write: Write) -> tuple[str, str]:
+    return write.concept, write.id

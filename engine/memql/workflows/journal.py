@@ -11,6 +11,7 @@ from asyncpg import DeadlockDetectedError, PostgresError
 from memql.errors import MemqlError
 from memql.language.values import Payload
 from memql.store import events
+from memql.store.batching import Batcher, Waiting, answer
 from memql.store.database import Connection, is_outage
 from memql.store.sql import statements
 from memql.store.store import Store
@@ -19,7 +20,6 @@ from memql.workflows.runs import Ending, Failure, Run, Status, Step
 SQL = statements(__file__)
 TOPIC: Final = "runs"
 """Hinted when a run is ended from outside, or let go by its runner."""
-MAX_BATCH: Final = 256
 
 
 class RunLost(PostgresError):
@@ -34,7 +34,7 @@ class Interrupted(Exception):
 
 def interrupts(error: BaseException) -> bool:
     if isinstance(error, MemqlError):
-        return error.code in ("database_unavailable", "overloaded")
+        return error.code in ("database_unavailable", "overloaded", "row_locked")
     return isinstance(error, Interrupted | RunLost | DeadlockDetectedError) or is_outage(error)
 
 
@@ -53,14 +53,7 @@ class Journal:
     def __init__(self, store: Store, runner: str) -> None:
         self.runner = runner
         self._store = store
-        self._waiting: list[tuple[Commit, asyncio.Future[Exception | None]]] = []
-        self._working: asyncio.Task[None] | None = None
-
-    def submit(self, commit: Commit) -> "asyncio.Future[Exception | None]":
-        future = asyncio.get_running_loop().create_future()
-        self._waiting.append((commit, future))
-        self._working = self._working or asyncio.create_task(self._work())
-        return future
+        self.submit = Batcher(self._commit).submit
 
     async def open(self, connection: Connection, runs: list[Run]) -> None:
         await connection.execute(SQL["open"], self.runner, runs)
@@ -85,39 +78,22 @@ class Journal:
     async def forget(self, run: Run) -> None:
         await self._store.db.pool.execute(SQL["forget"], run.id, run.term)
 
-    async def _work(self) -> None:
-        try:
-            while self._waiting:
-                batch, self._waiting = self._waiting[:MAX_BATCH], self._waiting[MAX_BATCH:]
-                await self._commit(batch)
-                await asyncio.sleep(0)  # lets the runs just answered join the next
-        finally:
-            self._working = None
-
-    async def _commit(self, batch: "list[tuple[Commit, asyncio.Future[Exception | None]]]") -> None:
+    async def _commit(self, batch: list[Waiting[Commit, None]]) -> None:
         commits = [commit for commit, _ in batch]
         fired = [event for commit in commits for event in commit.events]
-        failure = None
-        try:
-            await self._store.db.pool.execute(
-                SQL["commit"],
-                self.runner,
-                [run for commit in commits for run in commit.opened],
-                [{"run": commit.run.id, "term": commit.run.term} for commit in commits],
-                [step for commit in commits for step in commit.steps.values()],
-                fired,
-                [commit.ending for commit in commits if commit.ending],
-            )
-        except Exception as error:
-            failure = error
-            if len(batch) > 1 and not is_outage(error):  # halving finds the run at fault
-                await self._commit(batch[: len(batch) // 2])
-                await self._commit(batch[len(batch) // 2 :])
-                return
+        await self._store.db.pool.execute(
+            SQL["commit"],
+            self.runner,
+            [run for commit in commits for run in commit.opened],
+            [{"run": commit.run.id, "term": commit.run.term} for commit in commits],
+            [step for commit in commits for step in commit.steps.values()],
+            fired,
+            [commit.ending for commit in commits if commit.ending],
+        )
         if fired:
             self._store.hints.send(events.TOPIC)
         for _, future in batch:
-            future.set_result(failure)
+            answer(future, None)
 
 
 async def stop(connection: Connection, run_id: UUID, status: Status, error: MemqlError) -> None:
@@ -138,7 +114,7 @@ class Log:
         """The steps from before a resume."""
         self.noted = Commit(run, [] if is_open else [run])
         self._journal = journal
-        self._committing: asyncio.Future[Exception | None] | None = None
+        self._committing: asyncio.Future[None] | None = None
 
     def note(self, step: Step) -> None:
         self.noted.steps[step.key] = step
@@ -155,7 +131,6 @@ class Log:
     async def _settle(self) -> None:
         while committing := self._committing:
             # The commit may carry another branch's steps, so it outlives this one's cancellation.
-            if failure := await asyncio.shield(committing):
-                raise failure
+            await asyncio.shield(committing)
             if self._committing is committing:
                 self._committing = None

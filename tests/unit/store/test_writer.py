@@ -1,12 +1,14 @@
 """Group commit, races between replicas, and the fences."""
 
 import asyncio
+import contextlib
 
 import asyncpg
 import pytest
 
-from memql.errors import Invalid, MirrorWriteRefused, Unavailable
+from memql.errors import Forbidden, Invalid, MirrorWriteRefused, Unavailable
 from memql.language.actors import connector_actor
+from memql.store import novelty, writer
 from memql.store.database import Database
 from memql.store.keys import OWNER
 from memql.store.migrate import MIGRATIONS, migrate
@@ -169,3 +171,73 @@ async def test_several_processes_may_migrate_at_once(new_database):
     applied = await databases[0].pool.fetchval("SELECT count(*) FROM memql.migrations")
     assert applied == len(list(MIGRATIONS.glob("*.sql")))
     await asyncio.gather(*(each.close() for each in databases))
+
+
+@contextlib.asynccontextmanager
+async def row_a_locked(app):
+    await app.store.put(LIST, "a", {}, OWNER)
+    async with app.db.session() as connection:
+        await connection.execute("BEGIN; SELECT FROM memql.rows WHERE id = 'a' FOR UPDATE")
+        yield
+
+
+async def test_a_locked_row_holds_up_only_its_own_writes_which_stay_in_order(app):
+    async with row_a_locked(app):
+        first = asyncio.ensure_future(add(app, "first"))
+        await asyncio.ensure_future(app.store.put(LIST, "in-its-batch", {}, OWNER))
+        second = asyncio.ensure_future(add(app, "second"))
+        await asyncio.ensure_future(app.store.put(LIST, "later", {}, OWNER))
+        assert not first.done() and not second.done()
+
+    assert (await second).payload["items"] == ["first", "second"]
+
+
+async def test_a_write_gives_up_on_a_row_that_stays_locked(app, monkeypatch):
+    monkeypatch.setattr(writer, "LOCKED_SECONDS", 0.1)
+    async with row_a_locked(app):
+        with pytest.raises(Unavailable, match="row_locked"):
+            await add(app, "refused")
+
+    assert (await add(app, "taken")).payload["items"] == ["taken"]
+
+
+@pytest.fixture
+def unread(app, monkeypatch):
+    """Every batch is taken to be of new rows."""
+    monkeypatch.setattr(novelty, "STREAK", 0)
+    return app
+
+
+async def test_a_new_row_needs_no_read_and_has_the_databases_time(unread):
+    await unread.db.pool.execute("DROP FUNCTION memql.read")
+    before = await unread.db.pool.fetchval("SELECT clock_timestamp()")
+
+    row = await unread.store.put(LIST, "a", {}, OWNER)
+
+    times = "SELECT created_at, memql.instant(created_at) FROM memql.{} WHERE id = 'a'"
+    [(created_at, text)] = await unread.db.pool.fetch(times.format("rows"))
+    assert [(created_at, text)] == await unread.db.pool.fetch(times.format("versions"))
+    assert row.created_at == text
+    assert created_at > before
+
+
+async def test_a_row_wrongly_taken_for_new_is_merged_and_judged_as_ever(start, monkeypatch):
+    monkeypatch.setattr(novelty, "STREAK", 0)
+    app = await start("""
+        @rowAuthz(owner="user")
+        concept note {
+          user   string!
+          title  string!
+          text   string
+        }""")
+    ann, bob = await app.client_for("ann"), await app.client_for("bob")
+    await ann.put("v1:t:note", "a", {"title": "one", "text": "kept"})
+
+    merged = await ann.put("v1:t:note", "a", {"title": "two"})
+    invalid_if_new = await ann.put("v1:t:note", "a", {"text": "changed"})
+    with pytest.raises(Forbidden):
+        await bob.put("v1:t:note", "a", {"title": "taken"})
+
+    assert merged.payload["text"] == "kept"
+    assert invalid_if_new.payload == {"user": "ann", "title": "two", "text": "changed"}
+    assert len(await ann.history("v1:t:note", "a")) == 3

@@ -26,16 +26,20 @@ END $$;
 -- transaction ends.
 --
 -- An entry of `batch` is a version. One with a `revision` is the last of its row, and one that is
--- not `appended` only moves the row's stamp.
+-- not `appended` only moves the row's stamp. One with no `created_at` gets `clock`. With
+-- `patience`, the wait for another transaction's rows is no longer than that.
 CREATE FUNCTION memql.write(
-    program text, lease text, lease_epoch bigint,
-    batch jsonb, outbox jsonb, events jsonb, steps jsonb
-) RETURNS int[] LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
+    program text, lease text, lease_epoch bigint, patience text,
+    batch jsonb, outbox jsonb, events jsonb, steps jsonb, OUT beaten int[], OUT clock timestamptz
+) LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    beaten int[];
     suffix text;
 BEGIN
     PERFORM memql.fence(program, lease, lease_epoch);
+    clock := clock_timestamp();
+    IF patience IS NOT NULL THEN
+        PERFORM set_config('lock_timeout', patience, true);
+    END IF;
     IF outbox <> '[]' THEN
         suffix := memql.key_suffix();
     END IF;
@@ -51,8 +55,8 @@ BEGIN
         INSERT INTO memql.rows AS stored (
             concept, id, revision, version, created_at, created_by, retired, provenance, payload,
             stamp)
-        SELECT concept, id, revision, version, created_at, created_by, retired, provenance, payload,
-            stamp
+        SELECT concept, id, revision, version, coalesce(created_at, clock), created_by, retired,
+            provenance, payload, stamp
         FROM incoming WHERE revision IS NOT NULL
         ORDER BY concept, id
         ON CONFLICT (id, concept) DO UPDATE SET
@@ -72,7 +76,8 @@ BEGIN
     ), history AS (
         INSERT INTO memql.versions (
             concept, id, version, created_at, created_by, retired, provenance, payload)
-        SELECT concept, id, version, created_at, created_by, retired, provenance, payload
+        SELECT concept, id, version, coalesce(created_at, clock), created_by, retired, provenance,
+            payload
         FROM lost, incoming WHERE appended AND n <> ALL (numbers)
     ), announced AS (
         INSERT INTO memql.changes (concept, ids, versions)
@@ -97,5 +102,4 @@ BEGIN
         WHERE n <> ALL (numbers)
     )
     SELECT numbers INTO beaten FROM lost;
-    RETURN beaten;
 END $$;

@@ -103,7 +103,7 @@ async def test_a_page_reads_little_more_than_its_rows_and_keeps_its_plan(databas
             if cursor is None:
                 break
         explain = "EXPLAIN (ANALYZE, FORMAT JSON) "
-        plans = [await db.pool.fetchval(explain + s.query, *s.args) for s in (ran[0], ran[-1])]
+        plans = [await db.pool.fetchval(explain + s.query, *s.args[0]) for s in (ran[0], ran[-1])]
         return max(rows_read(json.loads(plan)[0]["Plan"]) for plan in plans)
 
     costs = {name: await cost(name, OWNER, value) for name, (*_, value) in PLANNED.items()}

@@ -89,21 +89,21 @@ class Lowered:
     ) -> str | None:
         """One record, for `found`: the driver spends more on 50 than PostgreSQL on joining them.
 
-        It reads one row past the page, to see whether there is another, and gives no record for
-        a page past `MAX_BYTES`. There is no statement if no row can pass.
+        It reads one row past the page, to see whether there is another, and gives no text for a
+        page past `MAX_BYTES`. There is no statement if no row can pass.
         """
         rows = self._rows(call, size + 1, after, exact)
         if rows is None:
             return None
         joined = [f"string_agg({projection(call)}, E',\\n')" for projection in projections]
-        results = ", ".join([f"convert_to({each}, 'UTF8')" for each in joined])
-        fits = " AND ".join(
-            [f"(octet_length({each}) > {MAX_BYTES}) IS NOT TRUE" for each in joined]
-        )
-        summary = self._summary.format(size=size)
-        return f"SELECT {summary}, {results} FROM ({rows}) AS page HAVING {fits}"
+        results = [
+            f"CASE WHEN octet_length({each}) <= {MAX_BYTES} THEN convert_to({each}, 'UTF8') END"
+            for each in joined
+        ]
+        return f"SELECT {self._summary.format(size=size)}, {', '.join(results)} FROM ({rows}) page"
 
-    def found(self, record: Record, size: int) -> Found:
+    def found(self, record: Record, size: int) -> Found | None:
+        """None if the page is too large."""
         count, version, *rest = record
         keys, rest = rest[: len(self.order)], rest[len(self.order) :]
         is_exact, is_cut = True, False
@@ -111,6 +111,8 @@ class Lowered:
             if cut := rest.pop(0):
                 is_exact &= len(set(cut)) == len(cut)
                 is_cut |= keys[n] in cut
+        if count and None in rest:
+            return None
         if count <= size:
             return Found([results or b"" for results in rest], None, is_exact)
         position = Position(keys[-1], version, None if is_cut else [str(key) for key in keys])

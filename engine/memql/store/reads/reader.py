@@ -19,6 +19,7 @@ from memql.store.reads.clauses import Call
 from memql.store.reads.cursors import Cursors, Position
 from memql.store.reads.projections import Projection, whole_row
 from memql.store.reads.queries import MAX_BYTES, SEPARATOR, After, Lowered
+from memql.store.reads.rounds import Rounds
 from memql.store.reads.selections import Selection
 from memql.store.reads.tiers import admit_reader
 from memql.store.relations import relation
@@ -55,6 +56,7 @@ class Reads:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._pool = store.db.pool
+        self._rounds = Rounds(store.db)
         self._cursors: Cursors | None = None
         self._lowerings: _Lowerings | None = None
 
@@ -131,7 +133,7 @@ class Reads:
     async def _count(self, lowered: Lowered, args: Payload, actor: Actor) -> int:
         call = Call(args, actor, self._store.ambient)
         sql = lowered.count(call)
-        return await self._pool.fetchval(sql, *call.parameters) if sql else 0
+        return (await self._rounds.fetch(sql, call.parameters))[0] if sql else 0
 
     async def _page(
         self,
@@ -150,16 +152,15 @@ class Reads:
             sql = lowered.page(call, projections, size, after, exact=exact)
             if sql is None:
                 return b"[]", None
-            record = None
+            found = None
             with suppress(ProgramLimitExceededError):  # PostgreSQL's own limit, of 1 GB
-                record = await self._pool.fetchrow(sql, *call.parameters)
-            if record is None:
+                found = lowered.found(await self._rounds.fetch(sql, call.parameters), size)
+            if found is None:
                 raise TooLarge(
                     "result_too_large",
                     f"a page of {lowered.query.name} is over {MAX_BYTES >> 20} MiB; "
                     "`paginate` it by fewer rows, or give it a shape",
                 )
-            found = lowered.found(record, size)
             if exact or found.is_exact:
                 break
             exact = True
@@ -190,7 +191,7 @@ class Reads:
             relation=relation(concept.id),
             tier=self._lowered.selection(concept).tier(call),
         )
-        result: bytes | None = await self._pool.fetchval(sql, *call.parameters)
+        result: bytes | None = (await self._rounds.fetch(sql, call.parameters))[0]
         if result is None:
             raise NotFound("row_not_found", f"{concept.id} has no row {short[:200]!r}")
         return result

@@ -1,5 +1,6 @@
 -- name: row
-SELECT convert_to({result}, 'UTF8') FROM {relation} WHERE id = $1 AND NOT retired AND {tier};
+SELECT (
+    SELECT convert_to({result}, 'UTF8') FROM {relation} WHERE id = $1 AND NOT retired AND {tier});
 
 -- name: history
 -- The tier judges the row as it is now, and each version as it was. Once the versions before

@@ -13,7 +13,7 @@ from memql.store.database import explain
 log = logging.getLogger(__name__)
 
 _HEADERS: Final = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
-_ROUTING_CODES: Final = {404: "route_unknown", 405: "method_not_allowed", 413: "body_too_large"}
+_ROUTING_CODES: Final = {404: "route_unknown", 405: "method_not_allowed", 408: "body_too_slow"}
 
 
 def problem_for(failure: Exception, request: web.Request) -> web.Response:

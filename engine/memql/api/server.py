@@ -12,15 +12,17 @@ from aiohttp.typedefs import Handler
 from memql.api import openapi, status_page
 from memql.api.authentication import Authenticator
 from memql.api.changes import Feed
-from memql.api.messages import MAX_BODY_BYTES
+from memql.api.messages import send_if_large
 from memql.api.metrics import Metrics
 from memql.api.preview import PreviewRoutes
 from memql.api.problems import problem_for
 from memql.api.routes import ACTOR, Routes
+from memql.api.shedding import SEAT, Room, Seat
 from memql.errors import Conflict, Unavailable
 from memql.roles import BFF
 from memql.runtime.engine import Engine
 
+PROBES: Final = ("/healthz", "/readyz", "/metrics")
 SHUTDOWN_SECONDS: Final = 15
 """How long requests in flight get to finish."""
 REQUESTS: Final = prometheus_client.Counter(
@@ -46,16 +48,26 @@ async def listening(engine: Engine, host: str | None, port: int) -> AsyncIterato
 
 def _application(engine: Engine) -> web.Application:
     authenticator, gauges = Authenticator(engine), Metrics(engine)
+    api, followers, webhooks, probes = Room(), Room(), Room(), Room()
+
+    def room_for(path: str) -> Room:
+        if path.startswith("/v1/"):
+            return followers if path.startswith("/v1/changes/") else api
+        return probes if path in PROBES else webhooks
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-        try:
-            if request.path.startswith("/v1/"):
-                header = request.headers.get("Authorization", "")
-                request[ACTOR] = await authenticator.authenticate(header)
-            response = await handler(request)
-        except Exception as error:
-            response = problem_for(error, request)
+        with Seat(room_for(request.path)) as seat:
+            request[SEAT] = seat
+            try:
+                seat.hold(seat.room.requests, 1)
+                if request.path.startswith("/v1/"):
+                    header = request.headers.get("Authorization", "")
+                    request[ACTOR] = await authenticator.authenticate(header)
+                response = await handler(request)
+                await send_if_large(request, response)
+            except Exception as error:
+                response = problem_for(error, request)
         _counter(request.match_info.route.resource, response.status).inc()
         return response
 
@@ -76,7 +88,7 @@ def _application(engine: Engine) -> web.Application:
         document = openapi.encoded(engine.store.program)
         return web.Response(body=document, content_type="application/json")
 
-    app = web.Application(middlewares=[guard], client_max_size=MAX_BODY_BYTES + 1)
+    app = web.Application(middlewares=[guard])
     app.add_routes(
         [web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", metrics)]
     )

@@ -35,7 +35,7 @@ def postgres(tmp_path_factory):
         await _administer(server, "CREATE DATABASE migrated")
         db = await Database.connect(_url(server, "migrated"))
         await migrate(db)
-        await db.pool.close()
+        await db.close()
         return server
 
     with contextlib.closing(asyncio.new_event_loop()) as loop:

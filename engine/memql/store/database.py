@@ -1,5 +1,6 @@
 """Connections to PostgreSQL, and what its failures mean to a caller."""
 
+import asyncio
 import contextlib
 import socket
 import sys
@@ -11,6 +12,7 @@ from asyncpg import exceptions
 
 from memql.errors import Invalid, Unavailable
 from memql.language.values import Value, decode_json, encode_json
+from memql.store.watchdog import Watchdog
 
 if TYPE_CHECKING:
     Session: TypeAlias = asyncpg.Connection[asyncpg.Record]
@@ -38,17 +40,26 @@ OUTAGES: Final = (
 class Database:
     """A pool whose connections take and give `jsonb` as Python values, with every digit."""
 
-    def __init__(self, url: str, pool: "asyncpg.Pool[asyncpg.Record]") -> None:
+    def __init__(self, url: str, pool: "asyncpg.Pool[asyncpg.Record]", watchdog: Watchdog) -> None:
         self.url = url
         self.pool = pool
+        self._watchdog = watchdog
+        self._watching = asyncio.create_task(watchdog.watch(pool))
 
     @classmethod
     async def connect(cls, url: str, size: int = 10) -> Self:
         """Connects lazily: a database that is away fails the first statement, not this."""
+        watchdog = Watchdog(url, _open)
         pool = await asyncpg.create_pool(
-            url, min_size=0, max_size=size, connect=_open, init=_prepare, reset=_keep
+            url,
+            min_size=0,
+            max_size=size,
+            connect=watchdog.connect,
+            init=_prepare,
+            # Statements leave no session state, so the usual reset would be a wasted round trip.
+            reset=watchdog.heard,
         )
-        return cls(url, pool)
+        return cls(url, pool, watchdog)
 
     @contextlib.asynccontextmanager
     async def transaction(self) -> AsyncIterator[Connection]:
@@ -58,13 +69,14 @@ class Database:
     @contextlib.asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
         """A connection outside the pool, for LISTEN and for long DDL."""
-        connection = await _open(self.url)
+        connection = await self._watchdog.connect(self.url)
         try:
             yield connection
         finally:
             connection.terminate()
 
     async def close(self) -> None:
+        self._watching.cancel()
         self.pool.terminate()
 
 
@@ -146,14 +158,11 @@ def _notice_silence(connection: Session) -> None:
 
 async def _prepare(connection: Connection) -> None:
     # The planner's guesses about jsonb would have it compile queries that take a millisecond.
-    await connection.execute("SET jit = off")
+    # A server stuck sending to a frozen or lost replica is not idle, and keeps the locks it holds.
+    await connection.execute(f"SET jit = off; SET tcp_user_timeout = '{IDLE_TRANSACTION_SECONDS}s'")
     await connection.set_type_codec(
         "jsonb", schema="pg_catalog", format="binary", encoder=_to_jsonb, decoder=_from_jsonb
     )
-
-
-async def _keep(connection: Connection) -> None:
-    """Statements leave no session state, so the pool's reset would be a wasted round trip."""
 
 
 # The binary form of jsonb is a version byte, then the text.

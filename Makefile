@@ -4,7 +4,7 @@ GENERATED := crds charts/memql/definitions
 PROTO := memql/effects/workers/worker
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Iengine --python_out=$(1) --pyi_out=$(1) $(PROTO).proto
 
-.PHONY: help demo test bench bench-cluster lint generate verify constraints cluster cluster-down e2e
+.PHONY: help demo test chaos bench bench-cluster lint generate verify constraints cluster cluster-down e2e
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "%-15s%s\n", $$1, $$2}'
@@ -14,6 +14,9 @@ demo: .venv/.engine ## Run the shop example from end to end, on the embedded dat
 
 test: .venv/.dev ## Run the tests that need only the embedded database
 	$(BIN)/pytest --numprocesses auto tests/unit
+
+chaos: .venv/.dev ## Break loaded engines and check the guarantees; takes SEED and FAULTS
+	$(BIN)/python -m tests.chaos $(if $(SEED),--seed $(SEED)) $(if $(FAULTS),--faults $(FAULTS))
 
 bench: .venv/.bench ## Measure against the peers, into build/bench.json
 	$(BIN)/python -m benchmarks

@@ -31,7 +31,7 @@ class Watchdog:
     async def connect(self, dsn: str, **options: Any) -> "asyncpg.Connection[asyncpg.Record]":
         """Fails at once in a silence, or each caller in the pool's queue would time out in turn."""
         if self._is_silent:
-            raise TimeoutError
+            raise asyncpg.ConnectionFailureError("it does not answer")
         self._connecting += 1
         try:
             connection = await self._open(dsn, **options)

@@ -196,6 +196,7 @@ def harm_done(evidence):
         "writes that failed": len(unanswered),
         "of those, committed": len(unanswered & stored),
         "pushes repeated": len(evidence.pushes) - work_done(evidence)["changes pushed"],
+        "writes held across a flip": sum(era.met_a_late_write for era in evidence.eras),
     }
 
 

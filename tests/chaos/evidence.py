@@ -1,4 +1,4 @@
-"""What a run leaves to be judged: the clients' records, the remote side's, and the API's answers."""
+"""What a run leaves to be judged: the records of the clients, the remote side and the API."""
 
 import json
 from collections import defaultdict

@@ -24,8 +24,6 @@ class Fault:
 class Faults:
     def __init__(self, site, load):
         self._site, self._load = site, load
-        self.trapped = 0
-        """Writes that were made under one origin, and reached the database under the other."""
 
     async def inflict(self, fault):
         await asyncio.sleep(fault.after)
@@ -81,7 +79,7 @@ class Faults:
         await self._site.swap()
 
     async def flip(self, fault):
-        """Where it can, it holds a client's write of the shelf on the wire until the flip is done."""
+        """A flip to a mirror holds a client's write of the shelf on the wire until it is done."""
         site, token = self._site, self._load.token()
         if site.eras[-1].is_mirror:
             return await site.flip()
@@ -92,8 +90,8 @@ class Faults:
             waiting = asyncio.create_task(sprung.wait())
             await asyncio.wait([writing, waiting], return_when=asyncio.FIRST_COMPLETED)
             waiting.cancel()
-            self.trapped += sprung.is_set()
             await site.flip()
+            site.eras[-1].met_a_late_write = sprung.is_set()
         return await writing
 
 

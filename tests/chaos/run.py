@@ -1,4 +1,4 @@
-"""One run: start an installation, load it, inflict each round of faults, and gather the evidence."""
+"""One run: start an installation, load it, inflict rounds of faults, and gather the evidence."""
 
 import asyncio
 import contextlib

@@ -54,6 +54,8 @@ class Era:
     """Each row's version just after it began."""
     last: dict | None = None
     """And just before it ended."""
+    met_a_late_write: bool = False
+    """One that was decided in the era before, and reached the database in this."""
 
 
 class Site:

@@ -110,10 +110,11 @@ spec:
                     properties:
                       repository:
                         description: As `owner/name`.
-                        maxLength: 200
-                        pattern: ^[\w.-]+/[\w.-]+$
+                        maxLength: 140
+                        pattern: ^[-\w]+/\.*[-\w][-.\w]*$
                         type: string
                       apiUrl:
+                        description: On GitHub Enterprise Server, `https://HOST/api/v3`.
                         pattern: ^https?://[^\s@]+$
                         type: string
               secrets:

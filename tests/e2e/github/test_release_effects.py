@@ -307,7 +307,7 @@ async def test_an_app_keeps_its_token_until_it_nears_its_end_or_is_refused(publi
         await tokens_after_asking()
     assert [await tokens_after_asking() for _ in range(2)] == [1, 2]
     narrow = {"repositories": ["shop"], "permissions": {"contents": "read"}}
-    assert github.tokens[await client.clone_token()] == narrow
+    assert github.tokens[await client.installation_token(only_to_clone=True)] == narrow
 
     publisher.options = {"app": True, "privateKey": "not a key"}
     with raises("github_key_invalid"):

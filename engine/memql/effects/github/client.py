@@ -27,8 +27,8 @@ HEADERS: Final = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version
 MAX_REPLY_BYTES: Final = 32 << 20
 PAGE_SIZE: Final = 100
 MAX_PAGES: Final = 100
-RENEW_SECONDS: Final = 300
-"""How long before it expires an installation's token is replaced."""
+RENEW_SECONDS: Final = 1800
+"""An installation's token lasts an hour, and is not used with less than this left."""
 
 
 class Identified(msgspec.Struct):
@@ -46,7 +46,7 @@ class GitHub:
     def __init__(self, access: Access) -> None:
         self.access = access
         self._remote = Remote("github", f"GitHub at {access.api.origin()}", access.seconds)
-        self._grant: _Grant | None = None
+        self._grants: dict[bool, _Grant] = {}
         self._renewing = asyncio.Lock()
         self._quiet_until = 0.0
 
@@ -88,23 +88,24 @@ class GitHub:
                 await self._check(f"GET {url.path}", response)
                 return await holds(response, size, sha256)
 
-    async def clone_token(self) -> str:
-        """Of an App: lasts an hour, and can only read this repository's contents."""
-        return (await self._mint({"permissions": {"contents": "read"}})).token
+    async def installation_token(self, *, only_to_clone: bool = False) -> str:
+        """An App's, for this repository alone."""
+        async with self._renewing:
+            grant = self._grants.get(only_to_clone)
+            if not grant or grant.expires_at.timestamp() < time.time() + RENEW_SECONDS:
+                grant = self._grants[only_to_clone] = await self._mint(only_to_clone)
+            return grant.token
 
     async def _authorized(self) -> dict[str, str]:
-        if self.access.token:
-            return _bearing(self.access.token.get_secret_value())
-        if not self.access.app_id:
-            return HEADERS
-        async with self._renewing:
-            if not self._grant or self._grant.expires_at.timestamp() < time.time() + RENEW_SECONDS:
-                self._grant = await self._mint({})
-            return _bearing(self._grant.token)
+        if self.access.app_id:
+            return _bearing(await self.installation_token())
+        return _bearing(self.access.token.get_secret_value()) if self.access.token else HEADERS
 
-    async def _mint(self, narrowing: Payload) -> _Grant:
+    async def _mint(self, only_to_clone: bool) -> _Grant:
         headers = _bearing(_app_token(self.access))
-        body = {"repositories": [self.access.repository.partition("/")[2]], **narrowing}
+        body: Payload = {"repositories": [self.access.repository.partition("/")[2]]}
+        if only_to_clone:
+            body["permissions"] = {"contents": "read"}
         with _harmless():
             found, _ = await self._call(Identified, "GET", self.url("installation"), headers)
             url = self.access.api / f"app/installations/{found.id}/access_tokens"
@@ -156,7 +157,7 @@ class GitHub:
         if isinstance(error, RateLimited):
             self._quiet_until = time.monotonic() + error.seconds
         elif response.status in (401, 403):  # a new token has any permission granted since
-            self._grant = None
+            self._grants.clear()
         raise error
 
 

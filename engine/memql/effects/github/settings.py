@@ -9,8 +9,8 @@ from memql.effects.remote import secure_url
 from memql.effects.settings import Credential, Seconds
 from memql.errors import Invalid
 from memql.resources.base import Model
+from memql.resources.pipeline_source import PUBLIC_API, RepositoryName
 
-PUBLIC_API: Final = "https://api.github.com"
 PUBLIC_UPLOADS: Final = "https://uploads.github.com"
 PUBLIC_DOWNLOADS: Final = (
     "https://release-assets.githubusercontent.com",
@@ -19,8 +19,7 @@ PUBLIC_DOWNLOADS: Final = (
 
 
 class Access(Model):
-    repository: str = Field(pattern=r"^[-\w]+/\.*[-\w][-.\w]*$", max_length=140)
-    """As `owner/name`."""
+    repository: RepositoryName
     api_url: str = PUBLIC_API
     """On GitHub Enterprise Server, `https://HOST/api/v3`."""
     upload_origin: str | None = None

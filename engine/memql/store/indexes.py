@@ -56,6 +56,7 @@ async def reconcile(db: Database, program: Program) -> bool:
                     name=identifier(name),
                     relation=relation(index.concept),
                     columns=", ".join(index.columns),
+                    rows="true" if index.holds_retired else "NOT retired",
                 )
             )
         for name in is_valid.keys() - wanted.keys():
@@ -65,8 +66,11 @@ async def reconcile(db: Database, program: Program) -> bool:
 
 def derive(program: Program) -> dict[str, Index]:
     """By name. A name holds a digest of its definition, so a changed index is another one."""
-    queries = [query for query in program.queries.values() if not query.disabled]
-    indexes = [index for query in queries for index in Lowered(program, query).selection.indexes]
+    indexes = []
+    for query in program.queries.values():
+        if not query.disabled:
+            selection = Lowered(program, query).selection
+            indexes += selection.indexes + (selection.indexes_as_of if query.as_of else [])
     return {_name(index): index for index in indexes}
 
 

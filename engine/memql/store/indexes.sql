@@ -15,7 +15,7 @@ SET statement_timeout = 0;
 SET lock_timeout = 0;
 
 -- name: create
-CREATE INDEX CONCURRENTLY {name} ON {relation} ({columns}) WHERE NOT retired;
+CREATE INDEX CONCURRENTLY {name} ON {relation} ({columns}) WHERE {rows};
 
 -- name: drop
 DROP INDEX CONCURRENTLY IF EXISTS memql.{name};

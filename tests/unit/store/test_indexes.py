@@ -33,8 +33,9 @@ ROWS = 12_000
 PAGE = 10
 
 
-def query(name, predicate=None, sort=None):
+def query(name, predicate=None, sort=None, as_of=None):
     clauses = [predicate and f"filter row => {predicate}", sort and f"sort {sort}"]
+    clauses += [as_of and f'asOf "{as_of}"']
     lines = ["args {\n x any\n}", *filter(None, clauses), f"paginate {PAGE}"]
     return f"query item {name} {{\n" + "\n".join(lines) + "\n}\n"
 
@@ -67,6 +68,12 @@ PLANNED = {
     "unsorted": ("row.size == args.x", None, 7),
     "byIds": ("row.id in args.x", '"name"', ["r5", "r11000"]),
     "children": ("childOf(shelf => shelf.code == args.x)", '"size"', "c5"),
+    "inRare": ("row.name in args.x", '"size"', ["n7", "n9000", "none"]),
+    "inNumbers": ("row.size in args.x", '"name"', [7, 7, 900]),
+    "inCommon": ("row.kind in args.x", '"size", "desc"', ["k1", "k2"]),
+    "eitherField": ('row.name == args.x || row.seller == "u3"', '"size"', "n7"),
+    "eitherOrId": ("row.name == args.x || row.id == args.x", '"size"', "n7"),
+    "childrenOfSome": ("childOf(shelf => shelf.code in args.x)", '"size"', ["c5", "c6"]),
     "childrenById": ("childOf(shelf => shelf.id == args.x)", None, "s5"),
 }
 
@@ -75,6 +82,8 @@ PLANNED = {
 async def test_a_page_reads_little_more_than_its_rows_and_keeps_its_plan(database_url, analysed):
     db = await Database.connect(database_url, size=1)
     text = CONCEPTS + "".join(query(name, *parts[:2]) for name, parts in PLANNED.items())
+    # Row n was written n seconds into that day, so ten have changed since.
+    text += query("past", "row.size == args.x", '"name"', "2026-01-01T03:19:50Z")
     shop = await Library.open(db, text)
     await db.pool.execute(
         f"""ALTER TABLE memql."v1:t:item" SET (autovacuum_enabled = off);
@@ -108,11 +117,46 @@ async def test_a_page_reads_little_more_than_its_rows_and_keeps_its_plan(databas
 
     costs = {name: await cost(name, OWNER, value) for name, (*_, value) in PLANNED.items()}
     costs["ownRows"] = await cost("omitted", Actor("u3", "writer"), None)
+    costs["past"] = await cost("past", OWNER, 7)
     replanned = "SELECT statement FROM pg_prepared_statements WHERE custom_plans > 5"
 
     assert {name: read for name, read in costs.items() if read > 3 * PAGE} == {}
     assert await db.pool.fetch(replanned) == []
     await db.close()
+
+
+async def test_rows_that_two_keys_find_come_once_and_in_order(db):
+    either = 'row.kind in args.x || row.state == "s1"'
+    counted = f"query item counted {{\n args {{ x any }}\n filter row => {either}\n count\n}}"
+    shop = await Library.open(db, CONCEPTS + query("either", either, '"size", "asc"') + counted)
+    rows = {f"r{n:02}": {"kind": f"k{n % 4}", "state": f"s{n % 3}", "size": n} for n in range(90)}
+    await shop.load("item", rows)
+    await shop.build_indexes()
+    kinds = ["k1", "k2", "k1"]
+
+    expected = [key for key, row in rows.items() if row["kind"] in kinds or row["state"] == "s1"]
+    assert await shop.ids("either", x=kinds) == expected
+    assert await shop.value("counted", x=kinds) == {"count": len(expected)}
+
+
+async def test_the_past_is_filtered_by_what_rows_held_then(db):
+    clauses = 'args { at string }\n filter row => row.kind == "a"\n asOf args.at ?? latest'
+    shop = await Library.open(
+        db,
+        f'{CONCEPTS}query item then {{\n {clauses}\n sort "size", "asc"\n paginate 2\n}}\n'
+        f"query item counted {{\n {clauses}\n count\n}}",
+    )
+    await shop.build_indexes()
+    names = ["same", "left", "moved", "retired", "also"]
+    before = {name: {"kind": "a", "size": n} for n, name in enumerate(names)}
+    await shop.write("item", {**before, "joined": {"kind": "b"}})
+    at = await db.pool.fetchval("SELECT memql.instant(max(created_at)) FROM memql.versions")
+    now = {"left": {"kind": "b"}, "moved": {"kind": "a", "size": -1}}
+    await shop.write("item", {**now, "joined": {"kind": "a"}, "new": {"kind": "a"}})
+    await shop.write("item", {"retired": before["retired"]}, retired=True)
+
+    assert await shop.ids("then", at=at) == names
+    assert await shop.value("counted", at=at) == {"count": len(names)}
 
 
 async def test_the_largest_values_fit_the_widest_index(db):

@@ -72,6 +72,7 @@ def predicates(draw, elements=(), depth=3):
     ]
     left, right = draw(st.permutations(either))
     leaves = ["compare", "compare", "search", "includes", "count", "time", "bool", "optional"]
+    leaves += ["choice"]
     match pick(leaves + ["and", "and", "or", "not", "ternary", "each", "each"] * bool(depth)):
         case "compare":
             return f"{left} {pick(ORDERINGS)} {right}"
@@ -87,6 +88,10 @@ def predicates(draw, elements=(), depth=3):
             return pick(["row.a", "row.?b.?k"])
         case "optional":
             return f"(args.x == nil || {stored} {pick([*ORDERINGS, 'startsWith'])} args.x)"
+        case "choice":
+            return (
+                f"({stored} in [args.x, {draw(literals)}] || {pick(FIELDS)} == {draw(constants)})"
+            )
         case "and":
             return f"({inner()} && {inner()})"
         case "or":

@@ -14,11 +14,10 @@ from memql.store.reads.clauses import Call
 from memql.store.reads.cursors import Position
 from memql.store.reads.keys import Order, exactly, order_of
 from memql.store.reads.projections import Projection, shaped, stored_row, whole_row
-from memql.store.reads.selections import Selection
+from memql.store.reads.selections import COLUMNS, Selection
 
 MAX_BYTES: Final = 256 * 1024 * 1024
 SEPARATOR: Final = b",\n"
-_COLUMNS: Final = "id, version, created_at, created_by, provenance, payload"
 
 
 class After(NamedTuple):
@@ -58,9 +57,7 @@ class Lowered:
             self.for_client = shaped(concept, query.shape, short_ids=True)
             self.for_body = shaped(concept, query.shape, short_ids=False)
         self._orderings = [_ordering(self.order), _ordering(self.exact_order)]
-        self._columns = _COLUMNS + "".join(
-            f", {k.sql} AS key_{n}" for n, k in enumerate(self.order)
-        )
+        self._columns = COLUMNS + "".join(f", {k.sql} AS key_{n}" for n, k in enumerate(self.order))
         self._cuttable = [n for n, key in enumerate(self.order) if key.whole]
         self._summary = ", ".join(
             [
@@ -120,20 +117,9 @@ class Lowered:
 
     def _rows(self, call: Call, limit: int, after: After | None, exact: bool) -> str | None:
         self._fix_time(call)
-        lowered = self.selection.lower(call, resumed=after is not None)
-        if lowered is None:
-            return None
-        clauses, seeks = lowered
         starts = list(_starts(after, call)) if after else []
-        # A limit that the planner cannot read has it favour the plan that starts soonest, which is
-        # the index's own order, however few rows it expects the seeks to leave.
-        count = f"(SELECT {limit})" if seeks or len(starts) > 1 else limit
-        ending = f"ORDER BY {self._orderings[exact]} LIMIT {count}"
-        if len(starts) > 1:
-            scans = [" AND ".join([clauses, *seeks, start]) for start in starts]
-            union = " UNION ALL ".join(f"(SELECT * {scan} {ending})" for scan in scans)
-            return f"SELECT {self._columns} FROM ({union}) AS scans {ending}"
-        return f"SELECT {self._columns} {' AND '.join([clauses, *seeks, *starts])} {ending}"
+        clauses = self.selection.first(call, self._orderings[exact], limit, starts)
+        return clauses and f"SELECT {self._columns} {clauses}"
 
     def _fix_time(self, call: Call) -> None:
         given = self.query.as_of(call.scope) if self.query.as_of else None

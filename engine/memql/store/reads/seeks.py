@@ -24,6 +24,8 @@ MAX_KEYS: Final = 6
 """Before the id. Six keys of four-byte characters and the longest id just fit an index entry."""
 MAX_REQUIRED: Final = 3
 MAX_OPTIONAL: Final = 4
+MAX_CHOSEN: Final = 4
+"""The keys of one choice."""
 _LAST_TEXT: Final = "\U0010ffff" * KEY_LENGTH
 _SECOND: Final = timedelta(seconds=1)
 
@@ -32,6 +34,7 @@ _SECOND: Final = timedelta(seconds=1)
 class Index:
     concept: str
     columns: tuple[str, ...]
+    holds_retired: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +47,18 @@ class _Seek:
 
     def applies(self, call: Call) -> bool:
         return not any(lifted(call) for lifted in self.unless)
+
+
+@dataclass(frozen=True, slots=True)
+class _Choice:
+    """Seeks of which a row meets at least one, as in `row.a in args.x || row.b == args.y`."""
+
+    options: tuple[_Seek, ...]
+    unless: tuple[Callable[[Call], object], ...]
+
+    @property
+    def keys(self) -> list[Key]:
+        return list(dict.fromkeys(option.key for option in self.options))
 
 
 Bounds: TypeAlias = tuple[Value, Value]
@@ -64,9 +79,10 @@ class Seeks:
         self, concept: Concept, test: plans.Predicate | None, order: Order | None, *, guarded: bool
     ) -> None:
         """Without an order, the index is ordered to suit the filter's first range."""
-        found = list(_find(concept, test, ())) if test else []
+        every = list(_find(concept, test, ())) if test else []
+        found = [seek for seek in every if isinstance(seek, _Seek)]
         self._ids = [s for s in found if s.key == ID and s.operator in ("==", "in")]
-        found = [s for s in found if s not in self._ids and s.operator != "in"]
+        found = [seek for seek in found if seek not in self._ids]
         ranged = [seek.key for seek in found if seek.operator != "=="]
         order = order or tuple(dict.fromkeys([*ranged[:1], ID]))
         self._first = order[0]
@@ -80,12 +96,20 @@ class Seeks:
         self._required = [seek for seek in equal.values() if not seek.unless][:MAX_REQUIRED]
         self._optional = [seek for seek in equal.values() if seek.unless][:MAX_OPTIONAL]
 
-        self.narrows = any(not seek.unless for seek in (*self._ids, *self._required))
+        required = [seek.key for seek in self._required]
+        choices = [c for c in every if isinstance(c, _Choice) and not {*c.keys} & {*required}]
+        self._choice = min(choices, key=lambda choice: bool(choice.unless), default=None)
+
+        narrowing = (*self._ids, *self._required, *choices)
+        self.narrows = any(not seek.unless for seek in narrowing)
         """Whether every call reads only part of an index."""
 
-        required = [seek.key for seek in self._required]
         leads = [required, *[[*required, seek.key] for seek in self._optional]]
         self.indexes = [index(concept, lead, order) for lead in leads if lead or len(order) > 1]
+        for key in self._choice.keys if self._choice else ():
+            if key != ID:
+                rest = tuple(each for each in order if each.sql != key.sql)
+                self.indexes.append(index(concept, [*required, key], rest))
         if any(not seek.unless for seek in self._ids):
             self.indexes = []
 
@@ -109,19 +133,41 @@ class Seeks:
                         conditions.append(f"{first.sql} {operator} (SELECT {bound})")
         return conditions
 
+    def choices(self, call: Call) -> dict[str, str]:
+        """Keys, each with an array: a row that passes has one of them in its array.
+
+        There are none where `conditions` has found a better index.
+        """
+        choice = self._choice
+        if choice is None or any(lifted(call) for lifted in choice.unless):
+            return {}
+        if any(seek.applies(call) for seek in (*self._ids, *self._optional)):
+            return {}
+        wanted: dict[Key, list[Value]] = {key: [] for key in choice.keys}
+        for option in choice.options:
+            values = _key_values(option, call)
+            if values is None:
+                return {}
+            wanted[option.key] += values
+        return {key.sql: _array(key, values, call) for key, values in wanted.items()}
+
 
 def _find(
     concept: Concept, test: plans.Predicate, unless: tuple[Callable[[Call], object], ...]
-) -> Iterator[_Seek]:
+) -> Iterator[_Seek | _Choice]:
     match test:
         case plans.And(operands):
             for operand in operands:
                 yield from _find(concept, operand, unless)
         case plans.Or(operands):
             on_row = [operand for operand in operands if not isinstance(operand, Constant)]
+            guards = [given(operand) for operand in operands if isinstance(operand, Constant)]
             if len(on_row) == 1:
-                guards = [given(operand) for operand in operands if isinstance(operand, Constant)]
                 yield from _find(concept, on_row[0], (*unless, *guards))
+            elif all(options := [_options(concept, operand) for operand in on_row]):
+                choice = _Choice(sum(options, ()), (*unless, *guards))
+                if 0 < len(choice.keys) <= MAX_CHOSEN:
+                    yield choice
         case plans.IsTrue(Path() as path):
             yield from _find(concept, plans.Compare("==", path, Constant(lambda _: True)), unless)
         case plans.Compare(operator, Constant() as value, Column() | Path() as stored):
@@ -131,13 +177,23 @@ def _find(
             yield from _seek(concept, operator, stored, value, unless)
 
 
+def _options(concept: Concept, test: plans.Predicate) -> tuple[_Seek, ...]:
+    """The first equality or choice that every row passing the test meets, if there is one."""
+    for found in _find(concept, test, ()):
+        if isinstance(found, _Choice) and not found.unless:
+            return found.options
+        if isinstance(found, _Seek) and not found.unless and found.operator in ("==", "in"):
+            return (found,)
+    return ()
+
+
 def _seek(
     concept: Concept,
     operator: str,
     stored: Column | Path,
     constant: Constant,
     unless: tuple[Callable[[Call], object], ...],
-) -> Iterator[_Seek]:
+) -> Iterator[_Seek | _Choice]:
     keys = keys_of(concept, stored)
     if not keys or operator == "includes" or (isinstance(stored, Column) and stored.keys):
         return
@@ -146,8 +202,9 @@ def _seek(
     if keys == (ID,):
         if operator in ("==", "in"):
             yield _Seek(ID, operator, lambda call: _short_ids(concept, value(call)), unless)
-    elif keys != (CREATED_AT,) or operator != "==":
-        yield _Seek(keys[-1], operator, value, unless)
+    elif keys != (CREATED_AT,) or operator not in ("==", "in"):
+        seek = _Seek(keys[-1], operator, value, unless)
+        yield _Choice((seek,), unless) if operator == "in" else seek
 
 
 def _owner(concept: Concept, found: list[_Seek]) -> Iterator[_Seek]:
@@ -186,6 +243,24 @@ def _key_value(key: Key, value: Value) -> Value:
     if key.type == "numeric":
         return value if is_number(value) else None
     return text(value)[:KEY_LENGTH] if isinstance(value, str | bool) or is_absent(value) else None
+
+
+def _key_values(option: _Seek, call: Call) -> list[Value] | None:
+    """As `_key_value`, for each value that the option admits."""
+    value = option.value(call)
+    if option.key == ID:
+        return list(value)
+    values = (value or []) if option.operator == "in" else [value]
+    if not isinstance(values, list):
+        return None
+    keys = [_key_value(option.key, each) for each in values]
+    return None if None in keys else keys
+
+
+def _array(key: Key, values: list[Value], call: Call) -> str:
+    item = "memql.number_key(item)" if key.type == "numeric" else "item #>> '{}'"
+    items = f"jsonb_array_elements({call.bind(values, 'jsonb')}) AS item"
+    return f"ARRAY(SELECT DISTINCT {item} FROM {items})"
 
 
 def _bind(key: Key, value: Value, call: Call) -> str:

@@ -13,6 +13,14 @@ FROM (SELECT * FROM {relation} WHERE {tier}) AS latest, LATERAL (
     ORDER BY version DESC LIMIT 1)
 ) AS past) AS earlier
 
+-- name: unchanged
+(SELECT * FROM {relation} WHERE (created_at > {instant}) IS FALSE) AS unchanged
+
+-- name: changed
+-- The planner takes a range with both ends for a narrow one, and OFFSET keeps it to that index.
+(SELECT * FROM {relation} WHERE created_at > (SELECT {instant})
+    AND created_at < (SELECT timestamptz 'infinity') OFFSET 0) AS changed
+
 -- name: holders
 -- The rows that hold the id `wanted`. OFFSET keeps this a look-up for each id, and never a scan.
 LATERAL (

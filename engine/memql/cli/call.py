@@ -12,14 +12,16 @@ from memql.language.values import Payload, Value, parse_json
 if TYPE_CHECKING:
     from memql.client import Client, Page
 
+Arguments = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[K=V]...", help="V is JSON, unless K is declared as text."),
+]
+
 
 def command(
     kind: Literal["query", "mutation", "logic", "automation", "builtin"],
     name: Annotated[str, typer.Argument(help="Such as shop.setPrice.")],
-    arguments: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="[K=V]...", help="V is JSON, unless K is declared as text."),
-    ] = None,
+    arguments: Arguments = None,
     cursor: Annotated[str | None, typer.Option(help="Continue after an earlier page.")] = None,
     as_json: Json = False,
 ) -> None:
@@ -27,18 +29,24 @@ def command(
 
     Example: memql call mutation shop.setPrice productId=42 cents=1299
     """
-    written = dict(map(_split, arguments or []))
 
     async def call(client: "Client") -> "Page[Value]":
-        declared = await client.request("GET", ("v1", kind, name)) if written else None
-        fields = declared.result["args"]["properties"] if declared else {}
-        args = {key: _read(text, fields.get(key, {})) for key, text in written.items()}
+        args = await typed_arguments(client, kind, name, arguments)
         return await client.call(kind, name, args, cursor)
 
     page = remotely(call)
     print_json({"result": page.result, "cursor": page.cursor} if as_json else page.result)
     if page.cursor and not as_json:
         tell(f"There is more: add --cursor {page.cursor}")
+
+
+async def typed_arguments(
+    client: "Client", kind: str, name: str, arguments: list[str] | None
+) -> Payload:
+    written = dict(map(_split, arguments or []))
+    declared = await client.request("GET", ("v1", kind, name)) if written else None
+    fields = declared.result["args"]["properties"] if declared else {}
+    return {key: _read(text, fields.get(key, {})) for key, text in written.items()}
 
 
 def _split(argument: str) -> tuple[str, str]:

@@ -1,7 +1,7 @@
 """Runs a command's work against the engine that MEMQL_URL and MEMQL_KEY name."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
 from memql.language.values import Payload, Value
@@ -30,8 +30,8 @@ def call_platform(builtin: str, /, **args: Value) -> Value:
     return remotely(lambda client: client.builtin(f"platform.{builtin}", **args))
 
 
-def settled(builtin: str, /, **args: Value) -> Payload:
-    """Calls it until what it shows is no longer `working`."""
-    while (shown := call_platform(builtin, **args))["status"] == "working":
+def watch(builtin: str, /, **args: Value) -> Iterator[Payload]:
+    """What it shows, again and again."""
+    while True:
+        yield call_platform(builtin, **args)
         time.sleep(POLL_SECONDS)
-    return dict(shown)

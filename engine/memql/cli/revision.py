@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from memql.cli.output import Json, print_json, print_table, tell
-from memql.cli.remote import call_platform, remotely, settled
+from memql.cli.remote import call_platform, remotely, watch
 from memql.language.values import Payload, text
 
 app = typer.Typer(help="Propose a change to a row's text, to be written once it is approved.")
@@ -61,7 +61,8 @@ def propose(
         reviewers=reviewer,
         recipe=recipe,
     )
-    revision = settled("showRevision", revisionId=revision["id"])
+    states = watch("showRevision", revisionId=revision["id"])
+    revision = next(state for state in states if state["status"] != "working")
     _print(revision, as_json)
     if revision["status"] not in ("waiting", "applied"):
         raise typer.Exit(1)

@@ -9,6 +9,7 @@ from memql.approvals.subjects import Subject
 from memql.errors import Conflict, Invalid, MemqlError
 from memql.language.actors import Actor
 from memql.language.values import Payload, Value
+from memql.models.service import AI, Models
 from memql.revisions.documents import Document
 from memql.store import users
 from memql.store.reads import Reads
@@ -20,7 +21,7 @@ from memql.workflows.replays import Chosen
 
 SQL = statements(__file__)
 KIND: Final = "revision"
-OPERATIONS: Final = ("revisionFacts", "revisionDraft", AWAIT, "revisionApply")
+OPERATIONS: Final = ("revisionFacts", "revisionDraft", AWAIT, "revisionApply", AI)
 
 
 class Revision(msgspec.Struct):
@@ -36,18 +37,19 @@ class Scope:
     """One replay. The proposer's authority and the document's version are checked on each call."""
 
     def __init__(
-        self, store: Store, reads: Reads, approvals: Approvals, revision: Revision
+        self, store: Store, reads: Reads, approvals: Approvals, models: Models, revision: Revision
     ) -> None:
         self._store = store
         self._reads = reads
         self._approvals = approvals
+        self._models = models
         self._revision = revision
         self._subject: Subject | None = None
         self.is_applied = False
 
     async def replay(self) -> None:
         ask = self._approvals.operation(self._drafted)
-        served = (self._facts, self._draft, ask, self._apply)
+        served = (self._facts, self._draft, ask, self._apply, self._models.builtins[AI])
         operations = dict(zip(OPERATIONS, served, strict=True))
         await self._revision.recipe.run(self._store, {}, operations)
         if not self.is_applied:

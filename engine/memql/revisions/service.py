@@ -12,6 +12,7 @@ from memql.errors import Conflict, Forbidden, NotFound, TooLarge
 from memql.language.actors import Actor
 from memql.language.ids import short_id
 from memql.language.values import Payload, Value
+from memql.models.service import Models
 from memql.revisions import scope
 from memql.revisions.documents import Document
 from memql.revisions.scope import KIND, OPERATIONS, Revision, Scope
@@ -33,10 +34,11 @@ ENDINGS: Final = {"approval_rejected": "rejected", "document_moved": "conflict"}
 
 
 class Revisions:
-    def __init__(self, store: Store, reads: Reads, approvals: Approvals) -> None:
+    def __init__(self, store: Store, reads: Reads, approvals: Approvals, models: Models) -> None:
         self._store = store
         self._reads = reads
         self._approvals = approvals
+        self._scope = partial(Scope, store, reads, approvals, models)
         self._pool = store.db.pool
         self.builtins = {
             "revisionsRead": self._read,
@@ -104,7 +106,7 @@ class Revisions:
         revision = msgspec.convert(found, Revision)
         async with failing_into(partial(self._fail, revision.id)):
             try:
-                await Scope(self._store, self._reads, self._approvals, revision).replay()
+                await self._scope(revision).replay()
             except Pending:
                 if not await self._pool.fetchval(SQL["find"], revision.id):  # cancelled meanwhile
                     await self._approvals.close(KIND, revision.id)

@@ -76,7 +76,8 @@ class Engine:
         self.workflows.executors |= self.models.builtins
         self.approvals = Approvals(self.store, self.reads)
         self.workflows.executors |= self.approvals.builtins
-        self.workflows.executors |= Revisions(self.store, self.reads, self.approvals).builtins
+        revisions = Revisions(self.store, self.reads, self.approvals, self.models)
+        self.workflows.executors |= revisions.builtins
 
     @property
     def is_ready(self) -> bool:

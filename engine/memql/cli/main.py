@@ -17,6 +17,7 @@ from memql.cli import (
     erase,
     key,
     outbox,
+    release,
     restore,
     revision,
     run,
@@ -51,6 +52,7 @@ app.add_typer(run.app, name="run", no_args_is_help=True)
 app.add_typer(effect.app, name="effect", no_args_is_help=True)
 app.add_typer(approval.app, name="approval", no_args_is_help=True)
 app.add_typer(artifact.app, name="artifact", no_args_is_help=True)
+app.add_typer(release.app, name="release", no_args_is_help=True)
 app.add_typer(revision.app, name="revision", no_args_is_help=True)
 app.add_typer(worker.app, name="worker", no_args_is_help=True)
 

@@ -12,7 +12,7 @@ READING: Final = {
     *("workflowsListRuns", "workflowsShowRun", "workflowsListAutomations"),
     *("artifactsList", "artifactsShow"),
     *("effectsList", "effectsShow", "effectsListWorkers", "datasyncRestoreStatus"),
-    *("approvalsList", "approvalsShow", "revisionsShow"),
+    *("approvalsList", "approvalsShow", "revisionsShow", "releasesShow"),
 }
 """The builtins that change nothing."""
 CONFINED: Final = {

@@ -1,0 +1,1 @@
+"""Releases: artifacts of pipeline runs, fixed in a manifest, and published once it is approved."""

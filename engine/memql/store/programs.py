@@ -1,17 +1,20 @@
 """Programs as PostgreSQL keeps them: immutable, content-addressed, and one in force at a time."""
 
 import asyncio
+import contextlib
 import functools
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Final, Self
+
+from asyncpg import LockNotAvailableError
 
 from memql.errors import Invalid, NotFound, Unavailable
 from memql.language.program import Program
 from memql.language.values import Payload, decode_json, encode_sorted
 from memql.resources.views import viewed
-from memql.store.database import Database
+from memql.store.database import Connection, Database
 from memql.store.hints import Hints, notify
 from memql.store.relations import create_partitions
 from memql.store.sql import statements
@@ -21,6 +24,8 @@ SQL = statements(__file__)
 TOPIC: Final = "program"
 POLL_SECONDS: Final = 2
 KEPT_PROGRAMS: Final = 8
+FIRST_WAIT_SECONDS: Final = 0.25
+LONGEST_WAIT_SECONDS: Final = 2
 
 
 @dataclass(frozen=True)
@@ -71,14 +76,30 @@ async def activate(db: Database, source: ProgramSource, program: Program) -> Non
     ]
     in_sql = viewed(source.domains, program)
     await db.pool.execute(SQL["store"], source.digest, source.encode())
-    async with db.transaction() as connection:
-        await connection.execute(SQL["lock"])
+    async with _between_writes(db) as connection:
         hidden = await connection.fetchval(SQL["hidden"])
         for concept in _withholding(program, hidden).concepts.values():
             hidden[concept.id] = concept.hidden_fields
         await connection.execute(SQL["activate"], source.digest, targets, hidden)
         await gates.replace(connection, in_sql)
         await notify(connection, TOPIC)
+
+
+@contextlib.asynccontextmanager
+async def _between_writes(db: Database) -> AsyncIterator[Connection]:
+    """Every new write queues behind a swap that is waiting, so the swap waits in short spells."""
+    seconds = FIRST_WAIT_SECONDS
+    while True:
+        async with db.transaction() as connection:
+            try:
+                await connection.execute(SQL["lock"].format(seconds=seconds))
+            except LockNotAvailableError:
+                pass
+            else:
+                yield connection
+                return
+        await asyncio.sleep(seconds)
+        seconds = min(seconds * 2, LONGEST_WAIT_SECONDS)
 
 
 def _withholding(program: Program, hidden: Mapping[str, Sequence[str]]) -> Program:

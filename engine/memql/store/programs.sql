@@ -14,7 +14,9 @@ SELECT source FROM memql.programs WHERE digest = $1;
 INSERT INTO memql.programs (digest, source) VALUES ($1, $2) ON CONFLICT DO NOTHING;
 
 -- name: lock
+SET LOCAL lock_timeout = '{seconds}s';
 SELECT pg_advisory_xact_lock(memql.program_lock());
+SET LOCAL lock_timeout = DEFAULT;
 
 -- name: activate
 WITH named AS (

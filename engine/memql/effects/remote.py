@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import ipaddress
-from collections.abc import AsyncIterable, AsyncIterator, Collection, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Final
@@ -13,7 +13,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from memql.effects.contract import OutcomeUnknown
-from memql.errors import Forbidden, Invalid, Unavailable
+from memql.errors import Forbidden, Invalid, MemqlError, Unavailable
 from memql.sockets import abortive_socket
 
 MAX_REDIRECTS: Final = 3
@@ -67,7 +67,7 @@ class Remote:
         self, url: URL, headers: Mapping[str, str], origins: Collection[URL]
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Follows redirects within its own origin and `origins`. Credentials follow none."""
-        allowed = {_origin(each) for each in (url, *origins)}
+        allowed = {origin_of(each) for each in (url, *origins)}
         for _ in range(MAX_REDIRECTS + 1):
             async with self.exchange("GET", url, headers) as response:
                 if response.status not in REDIRECTS:
@@ -76,7 +76,7 @@ class Remote:
             headers = {"Accept": headers.get("Accept", "*/*")}
             try:  # as it is written, since a signature may cover its spelling
                 url = url.join(URL(response.headers["Location"], encoded=True))
-                origin = _origin(url)
+                origin = origin_of(url)
             except (KeyError, ValueError):
                 raise OutcomeUnknown("it redirected a download to no valid URL") from None
             if origin not in allowed:
@@ -87,6 +87,26 @@ class Remote:
                 raise Forbidden(f"{self.kind}_redirect_refused", message)
         message = f"{self.name} redirected a download more than {MAX_REDIRECTS} times"
         raise Forbidden(f"{self.kind}_redirect_refused", message)
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        """A read that breaks off has changed nothing."""
+        try:
+            yield
+        except OutcomeUnknown as unknown:
+            message = f"reading from {self.name} failed: {unknown}"
+            raise Unavailable(f"{self.kind}_unavailable", message) from None
+
+
+@contextlib.contextmanager
+def after_writing(*but: type[MemqlError]) -> Iterator[None]:
+    """The write may stand, so a failure to confirm it must not be recorded as its failure."""
+    try:
+        yield
+    except but:
+        raise
+    except MemqlError as error:
+        raise OutcomeUnknown(f"it was sent, but {error.message}") from None
 
 
 def secure_url(text: str, what: str, allow_loopback: bool) -> URL:
@@ -123,7 +143,7 @@ async def holds(response: aiohttp.ClientResponse, size: int, sha256: str) -> boo
     return size == 0 and digest.hexdigest() == sha256
 
 
-def _origin(url: URL) -> str:
+def origin_of(url: URL) -> str:
     return f"{url.scheme}://{(url.raw_host or '').lower()}:{url.port}"
 
 

@@ -18,7 +18,7 @@ from memql.coordination.services import supervise
 from memql.runtime import logs
 from memql_operator import handlers, metrics
 from memql_operator.installation import Installation
-from memql_operator.kube import Kind, Kube, in_cluster_client
+from memql_operator.kube import Kind, Kube, in_cluster_client, owner_reference
 from memql_operator.leadership import leading
 from memql_operator.reconciler import Reconciler, create_secrets
 
@@ -55,16 +55,11 @@ async def operate(installation: Installation) -> None:
 
 async def _release(kube: Kube, installation: Installation) -> Release:
     account = await kube.get(Kind.SERVICE_ACCOUNT, installation.engine_account)
-    owner = {
-        "apiVersion": "v1",
-        "kind": "ServiceAccount",
-        **{key: account["metadata"][key] for key in ("name", "uid")},
-    }
     return Release(
         name=installation.release,
         namespace=installation.namespace,
         labels=installation.labels,
-        owner=owner,
+        owner=owner_reference("v1", "ServiceAccount", account),
     )
 
 

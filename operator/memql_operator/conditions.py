@@ -34,11 +34,22 @@ class Reason(enum.StrEnum):
     VIEW_IN_USE = "ViewInUse"
     VIEW_HAS_DEPENDENTS = "ViewHasDependents"
     VIEW_FAILED = "ViewFailed"
+    PIPELINE_MISSING = "PipelineMissing"
+    STEP_WAITING = "StepWaiting"
+    SUCCEEDED = "Succeeded"
+    FAILED = "Failed"
+    CANCELLED = "Cancelled"
 
 
-STALLING: Final = {Reason.REFUSED, Reason.ENGINE_REFUSED, Reason.SECRET_RESERVED}
+STALLING: Final = {
+    Reason.REFUSED,
+    Reason.ENGINE_REFUSED,
+    Reason.SECRET_RESERVED,
+    Reason.FAILED,
+    Reason.CANCELLED,
+}
 """Waiting will not mend these."""
-HEALTHY: Final = {Reason.SERVING, Reason.CREDENTIALS_FOUND}
+HEALTHY: Final = {Reason.SERVING, Reason.CREDENTIALS_FOUND, Reason.SUCCEEDED}
 
 
 @dataclass(frozen=True)

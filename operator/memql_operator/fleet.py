@@ -9,7 +9,7 @@ from memql.store.programs import ProgramSource
 from memql.store.replicas import Replica
 from memql_operator.conditions import Finding, Reason
 from memql_operator.installation import CONNECTOR_LABEL, ROLE_LABEL, Installation
-from memql_operator.kube import Object, annotations_of, condition_of, name_of
+from memql_operator.kube import Object, annotations_of, condition_of, name_of, unschedulable
 from memql_operator.secrets import Keyring
 from memql_operator.snapshot import Snapshot
 from memql_operator.workloads import SECRETS_ANNOTATION, deployment_name
@@ -64,7 +64,7 @@ class Fleet:
         }
         return [replica for replica in self.replicas if replica.pod in ready]
 
-    def has_current_secrets(self, role: str, connector: str) -> bool:
+    def has_current_secrets(self, role: str, connector: str | None = None) -> bool:
         """Whether every pod that is not stopping was started with the Secrets as they are now."""
         deployment = self.wanted[deployment_name(self.installation, role, connector)]
         wanted = annotations_of(deployment["spec"]["template"])[SECRETS_ANNOTATION]
@@ -92,9 +92,7 @@ class Fleet:
 
 
 def _stuck(role: str, pod: Object) -> Finding | None:
-    scheduling = condition_of(pod, "PodScheduled")
-    if scheduling.get("reason") == "Unschedulable":
-        cause = scheduling.get("message", "").partition(". ")[0]
+    if cause := unschedulable(pod):
         message = f"a {role} pod cannot be scheduled: {cause}; check roles.{role} against the nodes"
         return Finding(Reason.UNSCHEDULABLE, message)
     for container in pod["status"].get("containerStatuses", ()):

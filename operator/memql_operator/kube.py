@@ -92,8 +92,12 @@ class Kube:
         await self._call("DELETE", kind, name, body=options)
 
     @contextlib.asynccontextmanager
-    async def log(self, pod: str, query: Mapping[str, str]) -> AsyncIterator[aiohttp.StreamReader]:
-        patience = aiohttp.ClientTimeout(connect=REQUEST_SECONDS, sock_read=SILENCE_SECONDS)
+    async def log(
+        self, pod: str, query: Mapping[str, str], follow: bool
+    ) -> AsyncIterator[aiohttp.StreamReader]:
+        silence = SILENCE_SECONDS if follow else REQUEST_SECONDS
+        patience = aiohttp.ClientTimeout(connect=REQUEST_SECONDS, sock_read=silence)
+        query = {**query, "follow": str(follow).lower()}
         async with self._request("GET", Kind.POD, (pod, "log"), None, query, patience) as response:
             yield response.content
 
@@ -151,6 +155,14 @@ def uid_of(body: Object) -> str:
     return str(body["metadata"]["uid"])
 
 
+def owner_reference(api_version: str, kind: str, body: Object) -> Object:
+    return {"apiVersion": api_version, "kind": kind, "name": name_of(body), "uid": uid_of(body)}
+
+
+def matching(labels: Mapping[str, str]) -> dict[str, str]:
+    return {"labelSelector": ",".join(f"{key}={value}" for key, value in labels.items())}
+
+
 def annotations_of(body: Object) -> dict[str, str]:
     return dict(body["metadata"].get("annotations", {}))
 
@@ -159,3 +171,11 @@ def condition_of(body: Object | None, type: str) -> Object:
     """Empty where there is none."""
     conditions = (body or {}).get("status", {}).get("conditions", ())
     return next((condition for condition in conditions if condition["type"] == type), {})
+
+
+def unschedulable(pod: Object) -> str | None:
+    """Why no node will have it."""
+    scheduling = condition_of(pod, "PodScheduled")
+    if scheduling.get("reason") != "Unschedulable":
+        return None
+    return str(scheduling.get("message", "no node fits").partition(". ")[0])

@@ -12,19 +12,27 @@ from typing import Final
 
 from memql.store.hints import Signal
 from memql_operator.installation import Installation
-from memql_operator.kube import Kind, Kube, Object
+from memql_operator.kube import Kind, Kube, Object, matching
 
 WATCHED: Final = (
     Kind.BUNDLE,
     Kind.CONNECTOR,
     Kind.API_KEY,
+    Kind.PIPELINE,
+    Kind.PIPELINE_RUN,
     Kind.CONFIG_MAP,
     Kind.SECRET,
     Kind.DEPLOYMENT,
     Kind.POD,
 )
-# What we never see, no Connector can name.
-SECRET_FIELDS: Final = "type!=helm.sh/release.v1,type!=kubernetes.io/service-account-token"
+STEP_SECRET_TYPE: Final = "memql.io/step"
+# What we never see, no resource can name.
+UNSEEN_TYPES: Final = (
+    "helm.sh/release.v1",
+    "kubernetes.io/service-account-token",
+    STEP_SECRET_TYPE,
+)
+SECRET_FIELDS: Final = ",".join(f"type!={type}" for type in UNSEEN_TYPES)
 
 
 @dataclass(frozen=True)
@@ -34,22 +42,25 @@ class Snapshot:
     bundles: Mapping[str, Object]
     connectors: Mapping[str, Object]
     api_keys: Mapping[str, Object]
+    pipelines: Mapping[str, Object]
+    pipeline_runs: Mapping[str, Object]
     config_maps: Mapping[str, Object]
     secrets: Mapping[str, Object]
     deployments: Mapping[str, Object]
     pods: Mapping[str, Object]
 
     def secret(self, name: str) -> dict[str, str] | None:
-        if name not in self.secrets:
-            return None
-        data = self.secrets[name].get("data", {})
-        return {key: base64.b64decode(data[key]).decode(errors="replace") for key in data}
+        return values_of(self.secrets[name]) if name in self.secrets else None
+
+
+def values_of(secret: Object) -> dict[str, str]:
+    data = secret.get("data", {})
+    return {key: base64.b64decode(data[key]).decode(errors="replace") for key in data}
 
 
 def selectors(installation: Installation, kind: Kind) -> dict[str, str]:
     if kind in (Kind.DEPLOYMENT, Kind.POD):
-        labels = installation.engine_labels.items()
-        return {"labelSelector": ",".join(f"{key}={value}" for key, value in labels)}
+        return matching(installation.engine_labels)
     return {"fieldSelector": SECRET_FIELDS} if kind is Kind.SECRET else {}
 
 

@@ -1,13 +1,14 @@
 """Renders the engines' Deployments."""
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Final
 
 from memql.coordination.release import Release
 from memql.language.constructs import ScheduleTrigger
 from memql.language.program import Program
-from memql.roles import BFF, DRAIN, NODE_ROLES
+from memql.roles import AGENT, BFF, DRAIN, NODE_ROLES
 from memql_operator.installation import ARTIFACTS, CONNECTOR_LABEL, ROLE_LABEL, Installation
 from memql_operator.kube import Object
 from memql_operator.secrets import KEYS_FILE, fingerprint
@@ -77,6 +78,8 @@ class Renderer:
     installation: Installation
     release: Release
     secrets: Mapping[str, Object]
+    agent_secrets: Collection[str] = ()
+    """Those of Pipelines' sources and channels."""
 
     def engine(self, role: str) -> Object:
         wiring = _Wiring([*SERVE, role], {ROLE_LABEL: role})
@@ -85,6 +88,11 @@ class Renderer:
             wiring.from_secret("MEMQL_OWNER_KEY", self.installation.owner_secret, "key")
             wiring.mount("webhooks", self.installation.webhook_secret)
             wiring.set(MEMQL_WEBHOOK_KEYS_FILE=f"/etc/memql/webhooks/{KEYS_FILE}")
+        if role == AGENT:
+            wiring.set(MEMQL_PIPELINE_SECRET_DIR="/etc/memql/pipelines")
+            for secret in sorted(self.agent_secrets):
+                wiring.mount(f"pipelines/{secret}", secret)
+                wiring.restart_on.append(secret)
         return self._engine(role, wiring)
 
     def drain(self, connector: str, secret: str | None) -> Object:
@@ -186,13 +194,13 @@ class Renderer:
             "containers": [self._container(role, wiring)],
             "volumes": [
                 {"name": "tmp", "emptyDir": {}},
-                *({"name": name, "secret": secret} for name, secret in wiring.volumes.items()),
+                *({"name": _volume(path), "secret": s} for path, s in wiring.volumes.items()),
             ],
         }
 
     def _container(self, role: str, wiring: _Wiring) -> Object:
         installation = self.installation
-        mounts = ({"name": name, "mountPath": f"/etc/memql/{name}"} for name in wiring.volumes)
+        mounts = ({"name": _volume(d), "mountPath": f"/etc/memql/{d}"} for d in wiring.volumes)
         unroute = {"lifecycle": {"preStop": {"sleep": {"seconds": UNROUTE_SECONDS}}}}
         return {
             "name": "engine",
@@ -211,6 +219,12 @@ class Renderer:
             "volumeMounts": [{"name": "tmp", "mountPath": "/tmp"}, *mounts],
             **(unroute if role == BFF else {}),
         }
+
+
+def _volume(directory: str) -> str:
+    """A Secret's name may be too long for a volume's, or have dots."""
+    top, _, below = directory.partition("/")
+    return f"{top}-{hashlib.sha256(below.encode()).hexdigest()[:12]}" if below else top
 
 
 def _leaving_lost_nodes(tolerations: list[Object]) -> list[Object]:

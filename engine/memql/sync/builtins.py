@@ -9,6 +9,7 @@ from memql.language.concepts import MEMQL, Concept
 from memql.language.ids import short_id
 from memql.language.values import Payload, Value
 from memql.store.store import Store
+from memql.store.writer import Transaction
 from memql.sync import domains, health, holds, jobs, moves, outbox, staging, timeline
 from memql.sync.contract import concepts_naming
 
@@ -61,28 +62,31 @@ class Builtins:
         return [self._shown(d) for d in await self._health({connector} if connector else named)]
 
     async def _start_backfill(self, args: Payload, actor: Actor) -> Value:
-        mirrors = [concept for concept in self._concepts(args) if concept.data_state == "mirror"]
-        if not mirrors:
-            message = "only a mirror is backfilled; to check what is pushed, use reconcile"
-            raise Invalid("not_a_mirror", message)
-        return await self._start(args, mirrors, jobs.Order("backfill", bool(args.get("restart"))))
+        return await self._start(
+            args, self._mirrors, jobs.Order("backfill", bool(args.get("restart")))
+        )
 
     async def _start_reconcile(self, args: Payload, actor: Actor) -> Value:
         dry_run, force = bool(args.get("dryRun")), bool(args.get("force"))
         order = jobs.Order("reconcile", dry_run=dry_run, force=force)
-        return await self._start(args, self._concepts(args), order)
+        return await self._start(args, self._concepts, order)
 
-    async def _start(self, args: Payload, concepts: list[Concept], order: jobs.Order) -> Value:
+    async def _start(
+        self, args: Payload, choose: Callable[[Payload], list[Concept]], order: jobs.Order
+    ) -> Value:
         connector = args["connector"]
-        if connector not in self._store.programs.current.source.connectors:
-            raise Conflict("connector_unbound", f"there is no Connector {connector}; apply one")
-        async with self._store.writer.transaction(None) as transaction:
+
+        async def place(transaction: Transaction) -> list[int]:
+            concepts = choose(args)  # behind the fence, where no origin can move
+            if connector not in transaction.loaded.source.connectors:
+                raise Conflict("connector_unbound", f"there is no Connector {connector}; apply one")
             await domains.register(transaction, connector)
-            placed = [
+            transaction.topics.add(jobs.topic(connector))
+            return [
                 await jobs.place(transaction.connection, connector, c.id, order) for c in concepts
             ]
-            transaction.topics.add(jobs.topic(connector))
-        return [await jobs.show(self._db, job) for job in placed]
+
+        return [await jobs.show(self._db, job) for job in await self._store.transact(place)]
 
     async def _job(self, args: Payload, actor: Actor) -> Value:
         return await jobs.show(self._db, int(args["jobId"]))
@@ -150,12 +154,22 @@ class Builtins:
             raise NotFound("concept_unknown", message)
         return [named[wanted]] if wanted else [named[key] for key in sorted(named)]
 
+    def _mirrors(self, args: Payload) -> list[Concept]:
+        mirrors = [concept for concept in self._concepts(args) if concept.data_state == "mirror"]
+        if not mirrors:
+            message = "only a mirror is backfilled; to check what is pushed, use reconcile"
+            raise Invalid("not_a_mirror", message)
+        return mirrors
+
     async def _health(self, connectors: Iterable[str]) -> list[health.DomainHealth]:
         """Of every domain that the program has, whether or not a drain has ever served it."""
         names = sorted(connectors)
-        async with self._store.writer.transaction(None) as transaction:
+
+        async def register(transaction: Transaction) -> None:
             for name in names:
                 await domains.register(transaction, name)
+
+        await self._store.transact(register)
         return [domain for domain in await health.read(self._db) if domain.connector in names]
 
     def _shown(self, domain: health.DomainHealth) -> Payload:

@@ -44,7 +44,7 @@ async def register(transaction: Transaction, connector: str) -> None:
 
 
 async def set_paused(store: Store, connector: str, concepts: Collection[str], paused: bool) -> None:
-    async with store.writer.transaction(None) as transaction:
+    async def switch(transaction: Transaction) -> None:
         await register(transaction, connector)
         for concept in sorted(concepts):
             await transaction.connection.execute(SQL["pause"], connector, concept, paused)
@@ -52,6 +52,8 @@ async def set_paused(store: Store, connector: str, concepts: Collection[str], pa
             await _release_held(transaction.connection, connector, concepts)
         topics = (outbox.topic, staging.topic, refetch_topic, jobs.topic)
         transaction.topics |= {topic(connector) for topic in topics}
+
+    await store.transact(switch)
 
 
 async def obstruct(

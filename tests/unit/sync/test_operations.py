@@ -8,7 +8,7 @@ import pytest
 
 from memql.errors import Forbidden, Invalid, MirrorWriteRefused, NotFound
 from memql.sync.contract import ConnectorError
-from tests.harness import eventually
+from tests.harness import eventually, install
 from tests.unit.sync.support import (
     ITEM,
     ITEM_FIELDS,
@@ -166,6 +166,20 @@ async def test_only_an_owner_operates_sync_or_reads_its_rows(site):
         "native",
     ]
     assert (origins[PRICE]["origin"], origins[PRICE]["connectors"]) == ("memql", ["acme"])
+
+
+async def test_a_replica_that_has_yet_to_hear_of_a_swap_operates_under_the_new_program(
+    launch, monkeypatch
+):
+    monkeypatch.setattr("memql.store.programs.Programs.follow", lambda self: self.refresh())
+    site = await launch(roles=["bff"], backfilled=False)
+
+    for edition, call in enumerate([site.pause, lambda: site.call("Status")]):
+        await install(site.app.db, f"// {edition}\n{MIRROR}", {"acme": SPEC})
+        assert [domain["conceptId"] for domain in await call()] == [ITEM]
+    await install(site.app.db, OWNED, {"acme": SPEC})
+    with pytest.raises(Invalid, match="not_a_mirror"):
+        await site.call("StartBackfill", connector="acme")
 
 
 async def test_an_unknown_connector_or_concept_is_named(site):

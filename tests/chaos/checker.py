@@ -13,6 +13,7 @@ LEAST_PER_FAULT = {
     "acknowledged writes": 3,
     "acknowledged webhooks": 2,
     "changes pushed": 2,
+    "changes followed": 2,
     "mirror versions": 2,
     "sweeps": 0.02,
     "orders fulfilled": 0.25,
@@ -67,6 +68,14 @@ def only_committed_changes_arrived(evidence):
         versions = evidence.history[push["concept"]].get(push["rowId"], [])
         if push["payload"] not in [v.payload for v in versions if v.version == push["version"]]:
             yield f"{push} arrived, and is no stored version"
+
+
+def the_feed_skipped_nothing(evidence):
+    seen = Counter()
+    for row, version in evidence.followed:
+        if version != seen[row] + 1:
+            yield f"the feed gave version {version} of {row} after {seen[row]}"
+        seen[row] = version
 
 
 def mirrors_never_went_backwards(evidence):
@@ -142,6 +151,7 @@ CHECKS = [
     acknowledged_webhooks_are_there,
     changes_arrived_in_order,
     only_committed_changes_arrived,
+    the_feed_skipped_nothing,
     mirrors_never_went_backwards,
     mirrors_equal_their_origin,
     only_the_origin_wrote,
@@ -166,6 +176,7 @@ def work_done(evidence):
         "acknowledged writes": outcomes["acknowledged"],
         "acknowledged webhooks": len(evidence.webhooks),
         "changes pushed": len({push["idempotencyKey"] for push in evidence.pushes}),
+        "changes followed": len(evidence.followed),
         "mirror versions": sum(map(len, evidence.history[PRODUCT].values())),
         "sweeps": jobs["backfill"] + jobs["reconcile"],
         "orders fulfilled": len(evidence.history[ORDER]),

@@ -18,6 +18,7 @@ class Evidence:
     webhooks: list
     surprises: list
     jobs: list
+    followed: list
     revisions: dict
     pushes: list
     charges: list
@@ -48,6 +49,7 @@ async def gather(site, load):
         webhooks=load.webhooks,
         surprises=load.surprises,
         jobs=load.jobs,
+        followed=load.followed,
         revisions=site.remote.revisions,
         pushes=site.remote.pushes,
         charges=site.remote.charges,

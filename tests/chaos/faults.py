@@ -57,6 +57,10 @@ class Faults:
             await asyncio.sleep(fault.lasts)
             relay.cut()
 
+    async def lose_messages(self, fault):
+        with self._site.replicas[fault.target].relay.losing(0.05):
+            await asyncio.sleep(fault.lasts + 2)
+
     async def kill_backend(self, fault):
         await self._site.postgres.kill_backend()
 
@@ -69,6 +73,10 @@ class Faults:
 
     async def freeze_database(self, fault):
         async with self._site.postgres.frozen():
+            await asyncio.sleep(fault.lasts)
+
+    async def lock_rows(self, fault):
+        async with self._site.postgres.locking("r1"):
             await asyncio.sleep(fault.lasts)
 
     async def upset_remote(self, fault):
@@ -104,6 +112,7 @@ KINDS = {
             "disconnect": Faults.disconnect,
             "partition": Faults.partition,
             "black hole": Faults.black_hole,
+            "lose messages": Faults.lose_messages,
         }
         for name in ENGINES
     },
@@ -113,6 +122,7 @@ KINDS = {
         "freeze": Faults.freeze_database,
         "kill a backend": Faults.kill_backend,
         "end sessions": Faults.end_sessions,
+        "lock rows": Faults.lock_rows,
     },
     "remote": dict.fromkeys(["fail", "hang", "hang up", "throttle"], Faults.upset_remote),
     "program": {"swap": Faults.swap, "flip": Faults.flip},

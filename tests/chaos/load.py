@@ -49,6 +49,9 @@ class Load:
         """Answers that no fault excuses."""
         self.acknowledged = Counter()
         self.jobs = []
+        self.followed = []
+        """The row and version of each price that the change feed gave as the run went."""
+        self._cursor = {}
         for number in range(PRODUCTS):
             site.remote.change(PRODUCT, f"r{number}")
         for number in range(HOT_ROWS):
@@ -62,7 +65,8 @@ class Load:
             *[(lambda: self._announce(PRODUCT), 0.3)] * 2,
             (lambda: self.put(SHELF, self._row()), 0.2),
             (lambda: self._announce(SHELF), 0.4),
-            (lambda: self.put(ORDER), 0.4),
+            (self._order, 0.4),
+            (self._follow, 0.5),
             (self._call, 0.8),
             (self._sweep, 2),
         ]
@@ -84,6 +88,17 @@ class Load:
         token = token or self.token()
         write = Write(concept, row or token, token)
         await self._write(write, "PUT", f"/v1/rows/{concept}/{write.row}", replica)
+        return write
+
+    async def _order(self):
+        """Reads it back from any replica, where a 404 would be a surprise."""
+        if (write := await self.put(ORDER)).outcome == "acknowledged":
+            await self._ask("GET", f"/v1/rows/{ORDER}/{write.row}")
+
+    async def _follow(self):
+        if page := await self._ask("GET", f"/v1/changes/{PRICE}", params=self._cursor):
+            self.followed += [(change["id"], change["version"]) for change in page["result"]]
+            self._cursor = {"cursor": page["cursor"]}
 
     async def _call(self):
         token = self.token()

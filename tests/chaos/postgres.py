@@ -61,6 +61,15 @@ class Postgres:
                     freeze(pid)
             yield
 
+    @contextlib.asynccontextmanager
+    async def locking(self, row_id):
+        """As a person with psql might. It ends early if it is chosen to break a deadlock."""
+        async with self._connection() as connection:
+            with contextlib.suppress(asyncpg.DeadlockDetectedError):
+                await connection.execute("BEGIN")
+                await connection.execute("SELECT FROM memql.rows WHERE id = $1 FOR UPDATE", row_id)
+            yield
+
     async def _start(self):
         self._url = await self._running.enter_async_context(embedded_postgres(self._data, SETTINGS))
         self.socket = f"{unquote(self._url.partition('host=')[2])}/.s.PGSQL.5432"

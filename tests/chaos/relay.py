@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import random
 
 
 class Relay:
@@ -11,6 +12,7 @@ class Relay:
         self._flowing = asyncio.Event()
         self._flowing.set()
         self._trap = None
+        self._loss = 0
 
     async def open(self, stack):
         server = await asyncio.start_server(self._connect, "127.0.0.1", 0)
@@ -32,6 +34,15 @@ class Relay:
             yield
         finally:
             self._flowing.set()
+
+    @contextlib.contextmanager
+    def losing(self, share):
+        """Breaks the connection at that share of messages: a commit's reply, among others."""
+        self._loss = share
+        try:
+            yield
+        finally:
+            self._loss = 0
 
     @contextlib.contextmanager
     def trapping(self, marker):
@@ -63,7 +74,7 @@ class Relay:
                         sprung.set()
                         await released.wait()
                     await self._flowing.wait()
-                    if writer.is_closing():
+                    if writer.is_closing() or random.random() < self._loss:
                         return
                     writer.write(data)
             await self._flowing.wait()  # the news that one end has closed is held up too

@@ -26,7 +26,7 @@ ROUNDS = [
         Fault("remote", "throttle", lasts=2),
     ],
     [Fault("database", "crash"), Fault("program", "swap"), Fault("remote", "hang", lasts=2)],
-    [FLIP, Fault("worker-2", "kill"), Fault("api-1", "disconnect", after=1)],
+    [FLIP, Fault("worker-2", "kill"), Fault("api-1", "lose messages", lasts=1)],
 ]
 NO_FENCE = """
 CREATE OR REPLACE FUNCTION memql.fence(program text, lease text, lease_epoch bigint)
@@ -101,6 +101,11 @@ def push_what_was_not_committed(evidence):
     evidence.pushes.append(evidence.pushes[0] | {"payload": {"token": "rolled back"}})
 
 
+def skip_a_change(evidence):
+    row, version = evidence.followed[-1]
+    evidence.followed[-1] = row, version + 1
+
+
 def change_the_origin_unseen(evidence):
     evidence.revisions[PRODUCT]["r0"].append(None)
 
@@ -131,6 +136,7 @@ def repeat_a_tick(evidence):
         (lose_a_push, checker.changes_arrived_in_order),
         (reverse_the_pushes, checker.changes_arrived_in_order),
         (push_what_was_not_committed, checker.only_committed_changes_arrived),
+        (skip_a_change, checker.the_feed_skipped_nothing),
         (change_the_origin_unseen, checker.mirrors_equal_their_origin),
         (repeat_a_workflow_write, checker.workflow_writes_happened_once),
         (lose_a_workflow_write, checker.workflow_writes_happened_once),

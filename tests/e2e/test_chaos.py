@@ -43,7 +43,8 @@ def evidence(tmp_path_factory):
     async def script(run):
         for faults in ROUNDS:
             await run.suffer(faults)
-        await eventually(lambda: len(run.load.jobs) > 1, PATIENCE_SECONDS)
+        jobs = run.load.jobs
+        await eventually(lambda: "complete" in [job["status"] for job in jobs], PATIENCE_SECONDS)
 
     return asyncio.run(carry_out(tmp_path_factory.mktemp("chaos"), SEED, script))
 

@@ -13,6 +13,11 @@ from memql.store.sql import identifier, literal, statements
 
 SQL = statements(__file__)
 NAME_BYTES = 63
+FIELD_COLUMNS = {
+    "v1:platform:outboxEntry": ("status", "target"),
+    "v1:platform:inboundRequest": ("status", "source"),
+}
+"""Short text fields that a view also gives as columns, so that a query can use an index."""
 
 
 def relation_name(concept: str) -> str:

@@ -86,12 +86,14 @@ class Drain:
     async def _prune(self) -> None:
         settings, pool = self._term.settings, self._term.store.db.pool
         kept = {
-            "prune_outbox": timedelta(hours=settings.outbox_keep_hours),
-            "prune_inbound": timedelta(hours=settings.inbound_keep_hours),
+            (SQL["prune_outbox"], "delivered"): timedelta(hours=settings.outbox_keep_hours),
+            (SQL["prune_outbox"], "superseded"): timedelta(hours=settings.outbox_keep_hours),
+            (SQL["prune_inbound"], "processed"): timedelta(hours=settings.inbound_keep_hours),
+            (SQL["prune_inbound"], "failed"): timedelta(hours=settings.inbound_failed_keep_hours),
         }
         while True:
-            for statement, age in kept.items():
-                while len(await pool.fetch(SQL[statement], age, PRUNE_BATCH)) == PRUNE_BATCH:
+            for (statement, status), age in kept.items():
+                while len(await pool.fetch(statement, status, age, PRUNE_BATCH)) == PRUNE_BATCH:
                     pass
             await asyncio.sleep(min(PRUNE_SECONDS, min(kept.values()).total_seconds() / 10))
 

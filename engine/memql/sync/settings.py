@@ -28,6 +28,8 @@ class SyncSettings(BaseSettings):
     """For delivered and superseded entries."""
     inbound_keep_hours: float = Field(default=72, gt=0, le=876_000)
     """For processed requests, and so for recognising a redelivery."""
+    inbound_failed_keep_hours: float = Field(default=720, gt=0, le=876_000)
+    """For requests that are no longer tried, and that nobody has requeued."""
 
     def backoff(self, failures: int) -> float:
         """Seconds. The jitter is too small to hide the doubling."""

@@ -1,11 +1,16 @@
 -- name: list
+-- Planned for its arguments, each condition falls away or names an index.
 SELECT id, term, started_at, finished_at, status, role, kind, name, trigger, program, definition,
     actor, ancestors, error,
     event || jsonb_build_object('payload', jsonb_build_object('id', event #> '{payload,id}')) AS event
 FROM memql.runs
 WHERE ($1::text IS NULL OR actor ->> 'user_id' = $1)
-    AND ($2::text IS NULL OR name = $2 OR split_part(name, '.', -1) = $2)
-    AND ($3::text IS NULL OR replace(status, 'pending', 'queued') = $3)
+    AND ($2::text IS NULL OR split_part(name, '.', -1) = split_part($2, '.', -1)
+        AND $2 IN (name, split_part(name, '.', -1)))
+    AND CASE WHEN $3::text IS NULL THEN true
+        WHEN $3 IN ('queued', 'running')
+        THEN finished_at IS NULL AND replace(status, 'pending', 'queued') = $3
+        ELSE status = $3 END
     AND ($4::uuid IS NULL OR (started_at, id) < (SELECT started_at, id FROM memql.runs WHERE id = $4))
 ORDER BY started_at DESC, id DESC LIMIT $5;
 

@@ -300,3 +300,18 @@ async def test_a_request_that_a_drain_died_with_is_applied_by_the_next(launch, a
     await site.settled()
     assert [(r["status"], r["attempts"]) for r in await site.requests()] == [("processed", 2)]
     assert await site.item("1")
+
+
+async def test_a_failed_request_is_pruned_only_once_it_is_no_longer_tried(launch, acme):
+    site = await launch(INBOUND_FAILED_KEEP_HOURS=0.00002, BACKOFF_BASE_SECONDS=600)
+    acme.on_apply = raising(ConnectorError("not yet"))
+    await site.post({"id": "1"})
+    await eventually(lambda: site.requests("failed"))
+    acme.on_apply = raising(Permanent("never"))
+    await site.post({"id": "2"})
+
+    async def errors_left():
+        assert [request.get("lastError") for request in await site.requests()] == ["not yet"]
+        return True
+
+    await eventually(errors_left)

@@ -70,8 +70,7 @@ CREATE TABLE memql.outbox_closed (
     key         text NOT NULL,
     last_error  text
 );
-CREATE INDEX outbox_prunable ON memql.outbox_closed (closed_at)
-    WHERE status IN ('delivered', 'superseded');
+CREATE INDEX outbox_by_status ON memql.outbox_closed (status, created_at);
 CREATE INDEX outbox_undelivered ON memql.outbox_closed (target, concept, row_id)
     WHERE status <> 'delivered';
 
@@ -218,7 +217,9 @@ CREATE TABLE memql.inbound (
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);
 CREATE INDEX inbound_queue ON memql.inbound (source, seq) WHERE due_at IS NOT NULL;
 CREATE INDEX inbound_failed ON memql.inbound (source, processed_at) WHERE status = 'failed';
-CREATE INDEX inbound_prunable ON memql.inbound (processed_at) WHERE status = 'processed';
+CREATE INDEX inbound_by_age ON memql.inbound (received_at);
+-- For listings. Its collation keeps the drain's statements off it, since it is full of dead entries.
+CREATE INDEX inbound_by_status ON memql.inbound (status COLLATE "C", received_at);
 
 -- Records to ask the origin about. Doubts about one record share a row, and so a request.
 CREATE TABLE memql.refetches (

@@ -50,6 +50,10 @@ CREATE TABLE memql.runs (
 );
 CREATE INDEX runs_unfinished ON memql.runs (name) WHERE finished_at IS NULL;
 CREATE INDEX runs_by_age ON memql.runs (started_at);
+CREATE INDEX runs_by_name ON memql.runs (split_part(name, '.', -1), started_at);
+CREATE INDEX runs_by_user ON memql.runs ((actor ->> 'user_id'), started_at);
+CREATE INDEX runs_by_fault ON memql.runs (status, started_at)
+    WHERE status IN ('failed', 'cancelled', 'skipped');
 CREATE INDEX runs_by_loop ON memql.runs (loop) WHERE loop IS NOT NULL;
 
 CREATE TABLE memql.steps (

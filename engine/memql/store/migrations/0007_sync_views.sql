@@ -29,7 +29,7 @@ FROM (
 CREATE VIEW memql."v1:platform:outboxEntry" AS
 SELECT 1::bigint AS version, created_at, false AS retired,
     'v1:platform:outboxEntry' COLLATE "C" AS concept, id, 'system:outbox' COLLATE "C" AS created_by,
-    '{"kind": "engine"}'::jsonb AS provenance, payload
+    '{"kind": "engine"}'::jsonb AS provenance, payload, status, target
 FROM memql.outbox_entries;
 
 CREATE VIEW memql."v1:platform:inboundRequest" AS
@@ -43,5 +43,6 @@ SELECT 1::bigint AS version, received_at AS created_at, false AS retired,
         'receivedAt', memql.instant(received_at), 'processedAt', memql.instant(processed_at),
         'nextAttemptAt', memql.instant(CASE WHEN status = 'failed' AND isfinite(due_at) THEN due_at END),
         'status', status, 'attempts', attempts, 'repeats', repeats, 'lastError', last_error
-    )) AS payload
+    )) AS payload,
+    status COLLATE "C" AS status, source
 FROM memql.inbound;

@@ -19,6 +19,7 @@ from memql.store.reads.clauses import Call
 from memql.store.reads.constants import Given, completion, given, id_target
 from memql.store.reads.filters import MIRRORED
 from memql.store.reads.keys import CREATED_AT, ID, KEY_LENGTH, Key, Order, keys_of, text_key
+from memql.store.relations import FIELD_COLUMNS
 
 MAX_KEYS: Final = 6
 """Before the id. Six keys of four-byte characters and the longest id just fit an index entry."""
@@ -197,6 +198,8 @@ def _seek(
     keys = keys_of(concept, stored)
     if not keys or operator == "includes" or (isinstance(stored, Column) and stored.keys):
         return
+    if isinstance(stored, Path) and ".".join(stored.keys) in FIELD_COLUMNS.get(concept.id, ()):
+        keys = (Key(stored.keys[0], "text"),)
     complete = completion(concept, stored, id_target(concept, stored))
     value = given(constant, None if operator == "startsWith" else complete)
     if keys == (ID,):

@@ -25,13 +25,14 @@ LOST_NODE_SECONDS: Final = 30
 
 
 def placed_roles(program: Program, domain: str | None = None) -> set[str]:
-    """The roles that schedules are placed on: of one domain, or of all."""
+    """The roles that bundles place schedules on: one domain, or all."""
     return {
         automation.trigger.node
         for automation in program.automations.values()
         if isinstance(automation.trigger, ScheduleTrigger)
         and automation.trigger.node
         and not automation.disabled
+        and automation.origin != "core"  # those wait for their feature to bring its role
         and domain in (None, automation.domain)
     }
 

@@ -4,6 +4,7 @@ Of the ticks that passed while no replica held the lease, the latest fires and t
 """
 
 import asyncio
+import contextlib
 import functools
 import logging
 from collections.abc import Awaitable, Callable, Sequence
@@ -31,6 +32,7 @@ from memql.workflows.runs import Run, automation_actor
 SQL = statements(__file__)
 LONGEST_WAIT_SECONDS: Final = 1
 """How soon a new schedule is noticed."""
+DORMANT_SECONDS: Final = 5
 NEVER: Final = datetime.max.replace(tzinfo=UTC)
 
 log = logging.getLogger(__name__)
@@ -63,12 +65,16 @@ class Scheduler:
     def __init__(self, store: Store, runner: Runner) -> None:
         self._store = store
         self._runner = runner
+        self.conditions: dict[str, Callable[[], Awaitable[bool]]] = {}
+        """By name: the core schedules that fire only while their feature is in use."""
+
+    async def until_wanted(self, role: str, lease: str | None) -> None:
+        while not await self._wanted(role, lease, loaded := self._store.programs.current):
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._store.programs.after(loaded), DORMANT_SECONDS)
 
     async def serve_installed(self, role: str, lease: str | None, fence: Fence) -> None:
-        async def plan(loaded: Loaded) -> list[Schedule]:
-            return [s for s in installed(loaded.program) if (s.role, s.lease) == (role, lease)]
-
-        await self._serve(plan, fence)
+        await self._serve(functools.partial(self._wanted, role, lease), fence)
 
     async def serve_personal(self, fence: Fence) -> None:
         async def plan(_: Loaded) -> list[Schedule]:
@@ -84,6 +90,11 @@ class Scheduler:
         async with self._store.db.transaction() as connection:
             await check_fence(connection, loaded.digest, None)
             await connection.execute(SQL["forget"], [s.name for s in installed(loaded.program)])
+
+    async def _wanted(self, role: str, lease: str | None, loaded: Loaded) -> list[Schedule]:
+        placed = (s for s in installed(loaded.program) if (s.role, s.lease) == (role, lease))
+        conditions = self.conditions
+        return [s for s in placed if s.name not in conditions or await conditions[s.name]()]
 
     async def _serve(self, plan: Plan, fence: Fence) -> None:
         while True:

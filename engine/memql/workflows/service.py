@@ -54,6 +54,7 @@ class Workflows:
         self._ports = Ports(self.executors, perform)
         self._runner = Runner(store, reads, self._ports, self._settings, leases.holder)
         self._scheduler = Scheduler(store, self._runner)
+        self.schedule_conditions = self._scheduler.conditions
         self._history = History(store.db, self._runner.journal)
         personal = Personal(store)
         self.executors |= {
@@ -115,13 +116,17 @@ class Workflows:
         wanted: dict[Hashable, Service] = {}
         for schedule in installed(loaded.program):
             if schedule.role in roles:
-                lease = schedule.lease or CRON_LEASE
-                work = partial(scheduler.serve_installed, schedule.role, schedule.lease)
-                wanted[lease, schedule.role] = partial(hold, lease, work)
+                lead = partial(self._lead, schedule.role, schedule.lease)
+                wanted[schedule.lease or CRON_LEASE, schedule.role] = lead
         if BFF in roles:
             wanted[PERSONAL_LEASE] = partial(hold, PERSONAL_LEASE, scheduler.serve_personal)
             wanted["removed schedules", loaded.digest] = partial(scheduler.forget_removed, loaded)
         return wanted
+
+    async def _lead(self, role: str, lease: str | None) -> None:
+        await self._scheduler.until_wanted(role, lease)
+        work = partial(self._scheduler.serve_installed, role, lease)
+        await self._leases.hold(lease or CRON_LEASE, work)
 
     async def _announce(self, topic: str) -> None:
         payload, now = {"replica": self._leases.holder}, format_instant(datetime.now(UTC))

@@ -1,25 +1,26 @@
 """Puts a file on an existing draft, and downloads it again to compare. It never overwrites."""
 
 import contextlib
-import hashlib
 import re
-from collections.abc import AsyncIterable, AsyncIterator, Callable
+from collections.abc import AsyncIterable, Callable
 from dataclasses import dataclass
 from typing import Final
 
 from yarl import URL
 
+from memql.effects.artifacts.backend import Source
+from memql.effects.artifacts.records import OCTETS, Content, checked
 from memql.effects.contract import Attempt, Finding, OutcomeUnknown, Permit, Receipt
 from memql.effects.github.client import GitHub
-from memql.effects.github.releases import Asset, ReleaseEffect, Tag, after_writing
-from memql.errors import Conflict, Invalid, MemqlError, TooLarge
+from memql.effects.github.releases import Asset, ReleaseEffect, Tag
+from memql.effects.remote import after_writing
+from memql.errors import Conflict, Invalid, TooLarge
 from memql.language.values import Payload
 
 MAX_BYTES: Final = (2 << 30) - 1
 SLOWEST_BYTES_PER_SECOND: Final = 1 << 20
 _KEPT_NAME: Final = re.compile(r"[-+\w]+(\.[-+\w]+)*", re.ASCII)
 """GitHub renames any other, after which it could not be found again."""
-_MEDIA_TYPE: Final = re.compile(r"[-+.\w]+/[ -~]+", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,14 +30,14 @@ class File:
     sha256: str
     """In hex."""
     chunks: Callable[[], AsyncIterable[bytes]]
-    media_type: str = "application/octet-stream"
+    media_type: str = OCTETS
 
     def __post_init__(self) -> None:
         if len(self.name) > 255 or not _KEPT_NAME.fullmatch(self.name):
             message = f"name {self.name[:255]!r} with letters, digits, - + _ and dots between them"
             raise Invalid("release_asset_invalid", message)
-        if self.size < 1 or not _MEDIA_TYPE.fullmatch(self.media_type):
-            raise Invalid("release_asset_invalid", f"{self.name} is empty, or has no media type")
+        if self.size < 1:
+            raise Invalid("release_asset_invalid", f"{self.name} is empty, which GitHub refuses")
         if self.size > MAX_BYTES:
             raise TooLarge("release_asset_too_large", f"{self.name} must be under 2 GiB")
 
@@ -56,7 +57,7 @@ class UploadAsset(ReleaseEffect):
         self._release_id = release_id
         self._file = file
         self._upload_to: URL | None = None
-        self._unreadable: MemqlError | None = None
+        self._content = Content(file.name, file.size, file.sha256, file.media_type)
 
     async def observe(self) -> None:
         address = await self._draft_address()
@@ -65,13 +66,16 @@ class UploadAsset(ReleaseEffect):
     async def act(self, permit: Permit) -> Payload:
         if self._upload_to is None:
             return await self._compare()
+        file = self._file
+        message = f"the bytes of {file.name} are not those that were approved"
+        corrupt = Conflict("release_asset_corrupt", message)
+        source = Source(checked(file.chunks(), self._content, corrupt))
         self._clear(permit)
-        file, self._unreadable = self._file, None
         try:
-            await self.github.upload(self._upload_to, file.media_type, file.size, self._checked())
+            await self.github.upload(self._upload_to, file.media_type, file.size, source)
         except OutcomeUnknown:
-            if self._unreadable:
-                raise self._unreadable from None
+            if source.failure:
+                raise source.failure from None
             raise
         except Conflict:
             if await self._named() is None:
@@ -117,22 +121,3 @@ class UploadAsset(ReleaseEffect):
             raise Conflict("release_asset_conflict", message)
         await self._draft_address()
         return {**self._facts, "assetId": asset.id}
-
-    async def _checked(self) -> AsyncIterator[bytes]:
-        """Holds the last chunk back until all are known to be right, so wrong bytes never land."""
-        digest, size, held = hashlib.sha256(), 0, b""
-        try:
-            async for chunk in self._file.chunks():
-                digest.update(chunk)
-                if (size := size + len(chunk)) > self._file.size:
-                    break
-                if chunk:
-                    yield held
-                    held = chunk
-            if (size, digest.hexdigest()) != (self._file.size, self._file.sha256):
-                message = f"the bytes of {self._file.name} are not those that were approved"
-                raise Conflict("release_asset_corrupt", message)
-        except MemqlError as error:
-            self._unreadable = error  # aiohttp reports only that the request broke off
-            raise
-        yield held

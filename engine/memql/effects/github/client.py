@@ -4,9 +4,8 @@ Only a write raises `OutcomeUnknown`. A read that fails in the same way is just 
 """
 
 import asyncio
-import contextlib
 import time
-from collections.abc import AsyncIterable, AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Mapping
 from datetime import datetime
 from typing import Final, TypeVar
 
@@ -17,8 +16,8 @@ from yarl import URL
 from memql.effects.contract import OutcomeUnknown
 from memql.effects.github.replies import RateLimited, failure
 from memql.effects.github.settings import Access
-from memql.effects.remote import Remote, body_of, holds
-from memql.errors import Forbidden, Invalid, TooLarge, Unavailable
+from memql.effects.remote import Remote, body_of, holds, origin_of
+from memql.errors import Forbidden, Invalid, TooLarge
 from memql.language.values import Payload, encode_json
 
 T = TypeVar("T")
@@ -55,7 +54,7 @@ class GitHub:
         return (self.access.api / "repos" / self.access.repository / path).with_query(query)
 
     async def get(self, kind: type[T], path: str, **query: str | int) -> T:
-        with _harmless():
+        with self._remote.reading():
             url = self.url(path, **query)
             return (await self._call(kind, "GET", url, await self._authorized()))[0]
 
@@ -63,7 +62,7 @@ class GitHub:
         """Every page, or an error: a listing that was cut short would pass for an absence."""
         url = self.url(path, per_page=PAGE_SIZE, **query)
         for _ in range(MAX_PAGES):
-            with _harmless():
+            with self._remote.reading():
                 page, following = await self._call(kind, "GET", url, await self._authorized())
             yield page
             if following is None:
@@ -83,7 +82,7 @@ class GitHub:
         """Whether downloading it gives exactly those bytes."""
         headers = {**await self._authorized(), "Accept": "application/octet-stream"}
         url = self._cleared(self.url(path))
-        with _harmless():
+        with self._remote.reading():
             async with self._remote.download(url, headers, self.access.downloads) as response:
                 await self._check(f"GET {url.path}", response)
                 return await holds(response, size, sha256)
@@ -106,7 +105,7 @@ class GitHub:
         body: Payload = {"repositories": [self.access.repository.partition("/")[2]]}
         if only_to_clone:
             body["permissions"] = {"contents": "read"}
-        with _harmless():
+        with self._remote.reading():
             found, _ = await self._call(Identified, "GET", self.url("installation"), headers)
             url = self.access.api / f"app/installations/{found.id}/access_tokens"
             return (await self._call(_Grant, "POST", url, headers, body))[0]
@@ -139,9 +138,9 @@ class GitHub:
 
     def _cleared(self, url: URL) -> URL:
         """GitHub names some URLs itself, and bans those who go on asking while they are limited."""
-        if not url.absolute or url.origin() not in self.access.trusted:
+        if origin_of(url) not in self.access.trusted:
             message = (
-                f"GitHub pointed to {url.scheme}://{url.host}, which gets no credentials; "
+                f"GitHub pointed to {origin_of(url)[:200]}, which gets no credentials; "
                 "if uploads belong there, set uploadOrigin"
             )
             raise Forbidden("github_origin_refused", message)
@@ -159,14 +158,6 @@ class GitHub:
         elif response.status in (401, 403):  # a new token has any permission granted since
             self._grants.clear()
         raise error
-
-
-@contextlib.contextmanager
-def _harmless() -> Iterator[None]:
-    try:
-        yield
-    except OutcomeUnknown as unknown:
-        raise Unavailable("github_unavailable", f"reading from GitHub failed: {unknown}") from None
 
 
 def _bearing(token: str) -> dict[str, str]:

@@ -9,7 +9,8 @@ from typing import Final
 
 from memql.effects.contract import Attempt, Finding, OutcomeUnknown, Permit, Receipt
 from memql.effects.github.client import GitHub
-from memql.effects.github.releases import Asset, Release, ReleaseEffect, Tag, after_writing
+from memql.effects.github.releases import Asset, Release, ReleaseEffect, Tag
+from memql.effects.remote import after_writing
 from memql.errors import Conflict, TooLarge, Unavailable
 from memql.language.values import Payload
 

@@ -1,16 +1,14 @@
-"""What the release effects share: reading a tag, a release and its assets, and leave to write."""
+"""What the release effects share: reading a tag, a release and its assets."""
 
-import contextlib
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Final
 
 import msgspec
 
-from memql.effects.contract import Effect, OutcomeUnknown, Permit
 from memql.effects.github.client import GitHub
-from memql.errors import Conflict, Invalid, MemqlError, NotFound, Unavailable
+from memql.effects.github.writes import GitHubEffect
+from memql.errors import Conflict, Invalid, NotFound
 from memql.language.values import Payload
 
 MAX_HOPS: Final = 8
@@ -61,28 +59,13 @@ class Tag:
             raise Invalid("release_commit_invalid", "give the commit as all 40 of its hex digits")
 
 
-class ReleaseEffect(Effect):
+class ReleaseEffect(GitHubEffect):
     def __init__(
         self, verb: str, github: GitHub, tag: Tag, what: str, arguments: Payload, extra: float = 0
     ) -> None:
-        """An attempt has the time of one request to look, one to write, and `extra` seconds."""
-        access = github.access
-        place = {"api": str(access.api), "repository": access.repository}
-        super().__init__(
-            capability=f"integration.github.{verb}",
-            side_effect="write",
-            arguments={**place, "tag": tag.name, "commit": tag.commit, **arguments},
-            target=f"{what} {tag.name} of {access.repository}",
-            seconds=2 * access.seconds + extra,
-        )
-        self.github = github
+        arguments = {"tag": tag.name, "commit": tag.commit, **arguments}
+        super().__init__(verb, github, f"{what} {tag.name}", arguments, extra)
         self.tag = tag
-
-    def _clear(self, permit: Permit) -> None:
-        """Comes before each write, which must end before a successor takes absence for proof."""
-        permit.evidence.require(permit.attempt.effect_id)
-        if permit.seconds_left < self.github.access.seconds:
-            raise Unavailable("effect_failed", f"{self.target}: too little time was left to write")
 
     async def _has_tag(self) -> bool:
         """Raises if it is there and has moved."""
@@ -122,14 +105,3 @@ class ReleaseEffect(Effect):
     async def _assets(self, release_id: int) -> list[Asset]:
         pages = self.github.pages(list[Asset], f"releases/{release_id}/assets")
         return [asset async for page in pages for asset in page]
-
-
-@contextlib.contextmanager
-def after_writing(*but: type[MemqlError]) -> Iterator[None]:
-    """The write may stand, so a failure to confirm it must not be recorded as its failure."""
-    try:
-        yield
-    except but:
-        raise
-    except MemqlError as error:
-        raise OutcomeUnknown(f"it was sent, but {error.message}") from None

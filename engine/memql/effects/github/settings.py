@@ -5,7 +5,7 @@ from typing import Final, Self
 from pydantic import Field, SecretStr, model_validator
 from yarl import URL
 
-from memql.effects.remote import secure_url
+from memql.effects.remote import origin_of, secure_url
 from memql.effects.settings import Credential, Seconds
 from memql.errors import Invalid
 from memql.resources.base import Model
@@ -53,10 +53,10 @@ class Access(Model):
         return URL(self.api_url.strip().rstrip("/"))
 
     @property
-    def trusted(self) -> set[URL]:
+    def trusted(self) -> set[str]:
         """The origins that credentials may go to."""
         uploads = self.upload_origin or (PUBLIC_UPLOADS if self._is_public else self.api)
-        return {self.api.origin(), URL(uploads).origin()}
+        return {origin_of(self.api), origin_of(URL(uploads))}
 
     @property
     def downloads(self) -> list[URL]:

@@ -1,0 +1,105 @@
+"""`pipelinesPoll`: opens a run for each branch and pull request whose head has moved.
+
+A run opens before its head is recorded, and opening is idempotent, so a crash loses nothing.
+"""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Final, Literal, TypeAlias
+
+import prometheus_client
+
+from memql.errors import MemqlError, NotFound, Unavailable
+from memql.pipelines.credentials import SecretLookup
+from memql.pipelines.pulls import Pull, supersede
+from memql.pipelines.records import Run, Trigger
+from memql.pipelines.repository import github_of, repository_of
+from memql.pipelines.runs import Runs
+from memql.resources.pipeline_source import Source
+from memql.store.sql import statements
+from memql.sync.texts import printable
+
+SQL = statements(__file__)
+BY: Final = "poll"
+AT_ONCE: Final = 8
+POLLS: Final = prometheus_client.Counter(
+    "memql_pipeline_polls_total",
+    "Looks at a Pipeline's repository.",
+    ["pipeline", "outcome"],
+)
+
+Kind: TypeAlias = Literal["branch", "pulls"]
+
+
+class Poller:
+    def __init__(self, runs: Runs, secrets: SecretLookup, allow_local: bool) -> None:
+        self._runs = runs
+        self._pool = runs.db.pool
+        self._secrets = secrets
+        self._allow_local = allow_local
+        self._turns = asyncio.Semaphore(AT_ONCE)
+
+    async def is_needed(self) -> bool:
+        return bool(await self._pool.fetchval(SQL["is_needed"]))
+
+    async def poll(self) -> list[str]:
+        """Gives the runs that it opened. A repository that fails holds up no other."""
+        opened: list[Run] = []
+        failures: dict[str, MemqlError] = {}
+
+        async def look(name: str, source: Source) -> None:
+            for part in (self._branch, self._pulls):
+                try:
+                    async with self._turns:
+                        opened.extend(await part(name, source))
+                except MemqlError as error:
+                    failures.setdefault(name, error)
+            POLLS.labels(name, "failed" if name in failures else "succeeded").inc()
+
+        specs = (await self._runs.specs()).items()
+        await asyncio.gather(*(look(n, s.source) for n, s in specs if s.source and s.source.poll))
+        if failures:
+            causes = "; ".join(f"{name}: {error}" for name, error in sorted(failures.items()))
+            raise Unavailable("pipeline_poll_failed", causes)
+        return [str(run.id) for run in opened]
+
+    async def _branch(self, name: str, source: Source) -> list[Run]:
+        place = f"{source.url} {source.branch or ''}"
+        seen = await self._seen(name, "branch", place)
+        repository = await repository_of(source, self._secrets, self._allow_local)
+        try:
+            head = await repository.head(source.branch)
+        except NotFound:  # so that the push which creates it runs
+            await self._record(name, "branch", place, {})
+            raise
+        run, is_new = None, False
+        if seen is not None and seen.get(head.branch) != head.sha:
+            trigger = Trigger(sha=head.sha, branch=printable(head.branch, 255))
+            run, is_new = await self._runs.open(name, trigger, BY)
+        await self._record(name, "branch", place, {printable(head.branch): head.sha})
+        return [run] if run and is_new else []
+
+    async def _pulls(self, name: str, source: Source) -> list[Run]:
+        """Git alone cannot tell which are open, or which come from a fork."""
+        github = github_of(source, self._secrets)
+        if github is None:
+            return []
+        place, opened = str(github.url("pulls")), []
+        seen = await self._seen(name, "pulls", place)
+        pages = github.pages(list[Pull], "pulls", state="open")
+        pulls = {str(pull.number): pull async for page in pages for pull in page}
+        for number, pull in pulls.items():
+            if seen is not None and seen.get(number) != pull.head.sha:
+                run, is_new = await self._runs.open(name, pull.trigger, BY)
+                await supersede(self._runs, run, pull, seen.get(number))
+                opened += [run] * is_new
+        await self._record(name, "pulls", place, {n: pull.head.sha for n, pull in pulls.items()})
+        return opened
+
+    async def _seen(self, name: str, kind: Kind, place: str) -> Mapping[str, str] | None:
+        """None before the first look, which only records."""
+        seen: Mapping[str, str] | None = await self._pool.fetchval(SQL["seen"], name, kind, place)
+        return seen
+
+    async def _record(self, name: str, kind: Kind, place: str, heads: Mapping[str, str]) -> None:
+        await self._pool.execute(SQL["record"], name, kind, place, heads)

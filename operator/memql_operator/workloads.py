@@ -37,10 +37,12 @@ def placed_roles(program: Program, domain: str | None = None) -> set[str]:
     }
 
 
-def needed_roles(installation: Installation, program: Program) -> set[str]:
+def needed_roles(
+    installation: Installation, program: Program, has_pipelines: bool = False
+) -> set[str]:
     """The roles that get a Deployment. What an installation does not use costs it no pod."""
     always = (role for role in NODE_ROLES if installation.role(role).always)
-    return {BFF, *always, *placed_roles(program)}
+    return {BFF, *always, *placed_roles(program), *([AGENT] if has_pipelines else [])}
 
 
 def deployment_name(installation: Installation, role: str, connector: str | None = None) -> str:

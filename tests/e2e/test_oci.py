@@ -95,7 +95,7 @@ async def test_a_token_can_be_given_and_one_that_expires_is_renewed(registry, ca
 
 @pytest.mark.parametrize("registry", ["basic", "token"], indirect=True)
 async def test_a_revoked_credential_is_refused_before_any_write(registry, carry_out, push, db):
-    with pytest.raises(Forbidden, match="oci_credentials_refused") as refusal:
+    with pytest.raises(Forbidden, match="oci_credential_refused") as refusal:
         await carry_out(push(password="was-revoked"))
     assert "was-revoked" not in str(refusal.value) and "Basic" not in str(refusal.value)
     assert registry.writes() == []
@@ -120,7 +120,7 @@ async def test_a_push_that_outlasts_its_evidence_looks_again(
     monkeypatch.setattr(evidence, "LIFETIME_SECONDS", 0)
     registry.tokens.password = "another"  # the token in hand is still good
     held.released.set()
-    with pytest.raises(Forbidden, match="oci_credentials_refused"):
+    with pytest.raises(Forbidden, match="oci_credential_refused"):
         await pushing
     assert registry.proxy.count("PUT") == 1
 

@@ -26,7 +26,7 @@ async def answer(remote: Remote, registry: Registry, repository: str, challenge:
         return f"Bearer {registry.token.get_secret_value()}"
     if not registry.password:
         message = f"{remote.name} asks for credentials; give it a username and a password"
-        raise Forbidden("oci_credentials_refused", message)
+        raise Forbidden("oci_credential_refused", message)
     pair = f"{registry.username}:{registry.password.get_secret_value()}"
     basic = f"Basic {base64.b64encode(pair.encode()).decode()}"
     if not challenge.lower().startswith("bearer "):
@@ -51,7 +51,7 @@ async def answer(remote: Remote, registry: Registry, repository: str, challenge:
 
 def refused(remote: Remote, repository: str) -> Forbidden:
     message = f"{remote.name} refuses our credentials for {repository}"
-    return Forbidden("oci_credentials_refused", f"{message}; renew them, with the right to push")
+    return Forbidden("oci_credential_refused", f"{message}; renew them, with the right to push")
 
 
 def _trusted(remote: Remote, registry: Registry, realm: str) -> URL:

@@ -62,9 +62,9 @@ spec:
             properties:
               pipeline:
                 type: object
-                x-kubernetes-preserve-unknown-fields: true
                 description: 'The manifest: `image`, `stages` and so on. Without it, each run reads it
                   from `source`.'
+                x-kubernetes-preserve-unknown-fields: true
               source:
                 required:
                 - url

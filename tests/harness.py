@@ -114,7 +114,15 @@ class App(Served):
 
 
 async def start_app(
-    stack, url, domains=None, *, connectors=None, secrets=None, roles=ROLES, **settings
+    stack,
+    url,
+    domains=None,
+    *,
+    connectors=None,
+    secrets=None,
+    roles=ROLES,
+    is_local=False,
+    **settings,
 ):
     """Without `domains`, it is another replica of the program in force."""
     db = await Database.connect(url)
@@ -123,7 +131,9 @@ async def start_app(
         await install(db, domains, connectors)
     source = await active_source(db)
     credentials = GivenSecrets(_specs(source.connectors), secrets or {})
-    engine = Engine(db, Settings(owner_key=OWNER_KEY, **settings), credentials, roles)
+    engine = Engine(
+        db, Settings(owner_key=OWNER_KEY, **settings), credentials, roles, is_local=is_local
+    )
     await stack.enter_async_context(engine.running())
     await engine.wait_until_ready()
     port = await stack.enter_async_context(listening(engine, "127.0.0.1", 0))

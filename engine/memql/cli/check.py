@@ -13,6 +13,7 @@ from memql.language.diagnostics import Refusal, render
 from memql.language.values import Payload
 
 if TYPE_CHECKING:
+    from memql.language.program import Program
     from memql.resources.manifests import Manifests
 
 PLACE = ("domain", "file", "line", "column")
@@ -26,6 +27,13 @@ class _Verdict:
     concepts: Sequence[Payload] = ()
     impact: Payload = field(default_factory=dict)
     """On a running installation: `changes` and `rows`."""
+    program: "Program | None" = None
+    """Offline, what was accepted."""
+
+    def adding(self, refusals: Sequence[Refusal], warnings: Sequence[Refusal]) -> "_Verdict":
+        return replace(
+            self, refusals=[*self.refusals, *refusals], warnings=[*self.warnings, *warnings]
+        )
 
 
 def command(
@@ -69,10 +77,12 @@ def _judge(paths: Sequence[Path], against: str | None) -> _Verdict:
     except Refused as error:
         return _Verdict(Manifests(), error.refusals)
     verdict = _judge_there(manifests, against) if against else _judge_here(manifests)
-    refusals, warnings = manifests.key_faults(manifests.declared_keys().refusals)
-    return replace(
-        verdict, refusals=[*verdict.refusals, *refusals], warnings=[*verdict.warnings, *warnings]
-    )
+    verdict = verdict.adding(*manifests.key_faults(manifests.declared_keys().refusals))
+    if manifests.pipelines or manifests.pipeline_runs:
+        from memql.pipelines.declared import judge
+
+        verdict = verdict.adding(*judge(manifests, verdict.program))
+    return verdict
 
 
 def _judge_here(manifests: "Manifests") -> _Verdict:
@@ -89,7 +99,8 @@ def _judge_here(manifests: "Manifests") -> _Verdict:
     ]
     warnings = [*admission.warnings, *starmap(placed, admission.connector_warnings.items())]
     concepts = concept_statuses(admission.program, manifests.bundles)
-    return _Verdict(manifests, refusals, warnings, [concept.model_dump() for concept in concepts])
+    shown = [concept.model_dump() for concept in concepts]
+    return _Verdict(manifests, refusals, warnings, shown, program=admission.program)
 
 
 def _judge_there(manifests: "Manifests", url: str) -> _Verdict:

@@ -61,12 +61,15 @@ class DevServer:
                 raise explain(error) from None
 
             secrets, artifacts = self._workspace.secrets, self._data / "artifacts"
-            engine = Engine(db, self._settings, secrets, ROLES, artifact_directory=artifacts)
+            engine = Engine(
+                db, self._settings, secrets, ROLES, artifact_directory=artifacts, is_local=True
+            )
             await stack.enter_async_context(engine.running())
             await engine.wait_until_ready()
+            _show(await self._workspace.declare_pipelines(engine.pipelines.runs))
             port = await stack.enter_async_context(listening(engine, host, port))
             self._announce(f"http://{host}:{port}", made_key, None if database_url else url, role)
-            await supervise("reloading", lambda: self._reload_on_save(db))
+            await supervise("reloading", lambda: self._reload_on_save(engine))
 
     async def _build_views(self, db: Database) -> str | None:
         """Now, so that they are there when we say that we serve. Gives the reader role, if any."""
@@ -75,10 +78,11 @@ class DevServer:
         role = await reader.find(db)
         return role.name if role.oid else None
 
-    async def _reload_on_save(self, db: Database) -> None:
+    async def _reload_on_save(self, engine: Engine) -> None:
         async for _ in self._workspace.saves():
             before = self._workspace.admission.source.digest
-            refusals = await self._workspace.reload(db)
+            refusals = await self._workspace.reload(engine.store.db)
+            _show(await self._workspace.declare_pipelines(engine.pipelines.runs))
             if self._workspace.admission.source.digest != before:
                 tell("Reloaded.")
             if refusals:

@@ -17,6 +17,7 @@ from memql.cli import (
     erase,
     key,
     outbox,
+    pipeline,
     release,
     restore,
     revision,
@@ -49,6 +50,7 @@ app.add_typer(sync.app, name="sync", no_args_is_help=True)
 app.add_typer(outbox.app, name="outbox", no_args_is_help=True)
 app.add_typer(restore.app, name="restore", no_args_is_help=True)
 app.add_typer(run.app, name="run", no_args_is_help=True)
+app.add_typer(pipeline.app, name="pipeline", no_args_is_help=True)
 app.add_typer(effect.app, name="effect", no_args_is_help=True)
 app.add_typer(approval.app, name="approval", no_args_is_help=True)
 app.add_typer(artifact.app, name="artifact", no_args_is_help=True)

@@ -41,7 +41,9 @@ def command(
 
     async def serve() -> None:
         db = await Database.connect(url, settings.database_connections)
-        secrets = MountedSecrets(settings.secret_dir, settings.webhook_keys_file)
+        secrets = MountedSecrets(
+            settings.secret_dir, settings.webhook_keys_file, settings.pipeline_secret_dir
+        )
         engine = Engine(db, settings, secrets, roles, connector)
         async with engine.running(), listening(engine, host, settings.port):
             await asyncio.Future()

@@ -9,6 +9,8 @@ from memql.errors import Invalid, TooLarge
 from memql.pipelines.globs import Glob
 
 MAX_FILES: Final = 1024
+MAX_BYTES: Final = 4 << 30
+"""Of all the artifacts of one step."""
 
 
 def collect(workspace: Path, patterns: Iterable[str]) -> tuple[dict[str, Path], list[str]]:
@@ -31,6 +33,11 @@ def collect(workspace: Path, patterns: Iterable[str]) -> tuple[dict[str, Path], 
                 raise TooLarge("pipeline_artifact_too_large", message)
         if not is_matched:
             unmatched.append(pattern)
+    if sum(file.stat().st_size for file in files.values()) > MAX_BYTES:
+        message = (
+            f"a step may keep {MAX_BYTES >> 30} GiB of artifacts; keep fewer, or split the step"
+        )
+        raise TooLarge("pipeline_artifact_too_large", message)
     return dict(sorted(files.items())), unmatched
 
 

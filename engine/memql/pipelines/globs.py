@@ -1,6 +1,6 @@
 """Patterns over the paths of a repository or a workspace: `**`, `*` and `?`, from the root."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from itertools import takewhile
 
@@ -44,6 +44,9 @@ class Bucket:
         if not self._wanted:
             raise ValueError("give at least one pattern that does not start with !")
 
-    def __contains__(self, path: str) -> bool:
+    def has_any(self, paths: Iterable[str]) -> bool:
+        return any(map(self._has, paths))
+
+    def _has(self, path: str) -> bool:
         is_wanted = any(glob.matches(path) for glob in self._wanted)
         return is_wanted and not any(glob.matches(path) for glob in self._unwanted)

@@ -10,8 +10,8 @@ from memql.pipelines.steps import Outcome, Step
 Report: TypeAlias = Callable[[Run], Awaitable[None]]
 """Publishes a run as it stands: once planned, when its workflow asks, and with its conclusion.
 
-Calls for one run take turns. The last is repeated if the driver dies in it. What it raises is
-logged, and never stops a run.
+It must only note what is to be sent, since the run waits for it. Calls may overlap, and the last is
+repeated if the driver dies in it.
 """
 
 Notify: TypeAlias = Callable[[Run, Step, Payload], Awaitable[Outcome]]

@@ -113,7 +113,7 @@ class Intents:
 
     async def record(self, intent: Intent, outcome: Outcome) -> None:
         """The first receipt stands. Store the log before it, since readers stop there."""
-        await self._change("record", intent, outcome.model_dump(exclude_defaults=True))
+        await self._change("record", intent, outcome.stored())
 
     async def release(self, intent: Intent) -> None:
         """Says that nothing of a recorded step is left outside. Its run cannot end before that."""

@@ -1,5 +1,5 @@
 -- name: take
-UPDATE memql.pipeline_steps SET taken_at = now()
+UPDATE memql.pipeline_steps SET taken_at = now(), waiting = NULL
 WHERE (run, key) IN (
     SELECT run, key FROM memql.pipeline_steps
     WHERE intended_at IS NOT NULL AND cleaned_at IS NULL AND taken_at IS NULL

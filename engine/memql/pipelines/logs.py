@@ -8,6 +8,7 @@ from uuid import UUID
 from memql.effects.masks import forms
 from memql.pipelines.intents import Intent
 from memql.pipelines.runs import Runs
+from memql.pipelines.steps import Outcome
 from memql.store.database import Database
 from memql.store.sql import statements
 
@@ -19,10 +20,6 @@ LONGEST_LINE: Final = 64 << 10
 MAX_BYTES: Final = 16 << 20
 CAPPED: Final = f"\n[memql] the log stops here, at {MAX_BYTES >> 20} MiB; the step goes on\n"
 PAGE_BYTES: Final = 512 << 10
-
-
-def topic(run_id: UUID) -> str:
-    return f"pipeline log {run_id}"
 
 
 class StepLog:
@@ -59,7 +56,6 @@ class StepLog:
             )
             self.cursor = cursor
             self.is_full = held is not None and held > MAX_BYTES
-            self._runs.hints.send(topic(self._run))
 
     async def say(self, line: str) -> None:
         """Adds a line of the runner's own."""
@@ -68,6 +64,12 @@ class StepLog:
     def masked(self, text: str) -> str:
         """For an outcome's message."""
         return self._masked(text.encode(errors="replace"))
+
+    def masked_outcome(self, outcome: Outcome) -> Outcome:
+        """Its words may name a file, and the command chose the file's name."""
+        notes = [n.model_copy(update={"message": self.masked(n.message)}) for n in outcome.notes]
+        message = outcome.message and self.masked(outcome.message)
+        return outcome.model_copy(update={"message": message, "notes": notes})
 
     def _masked(self, output: bytes) -> str:
         text = self._secrets.sub(MASK, output).decode(errors="replace")

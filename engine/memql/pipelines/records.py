@@ -1,10 +1,13 @@
 """A run as the database holds it."""
 
 from datetime import datetime
+from functools import cached_property
 from uuid import UUID
 
 from pydantic import Field
 
+from memql.errors import NotFound
+from memql.language.diagnostics import suggest
 from memql.language.values import Payload, format_instant
 from memql.pipelines.steps import Outcome, Step
 from memql.resources.base import Status
@@ -64,7 +67,7 @@ class StepRecord(Status):
         return "running" if self.intended_at else "pending"
 
     def shown(self) -> Payload:
-        receipt = self.outcome.model_dump(exclude_defaults=True) if self.outcome else {}
+        receipt = self.outcome.stored() if self.outcome else {}
         times = {"startedAt": self.started_at, "finishedAt": self.finished_at}
         state = {"key": self.step.key, "status": self.status, "message": self.waiting}
         return _present(state | receipt | times)
@@ -99,6 +102,20 @@ class Run(Status):
     @property
     def is_stopped(self) -> bool:
         return bool(self.cancelled_by or self.fault)
+
+    @property
+    def notifies(self) -> bool:
+        return any(record.step.kind == "notify" for record in self.steps)
+
+    @cached_property
+    def by_key(self) -> dict[str, StepRecord]:
+        return {record.step.key: record for record in self.steps}
+
+    def record(self, key: str) -> StepRecord:
+        if key not in self.by_key:
+            message = f"this run has no step {key[:100]!r}{suggest(key, self.by_key)}"
+            raise NotFound("pipeline_step_unknown", message)
+        return self.by_key[key]
 
     def shown(self) -> Payload:
         """As the API gives it. `PipelineRunStatus` and `LastRun` each read their part of it."""

@@ -1,9 +1,11 @@
 """Declares pipelines, and opens, reads, cancels and repeats their runs, for any pod that asks."""
 
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from typing import Final
 from uuid import UUID, uuid4
 
+from memql.effects.artifacts import catalog
 from memql.errors import Conflict, NotFound
 from memql.language.diagnostics import suggest
 from memql.pipelines.records import Run, Trigger
@@ -40,7 +42,8 @@ class Runs:
         The runs of a pipeline that is gone are cancelled, and stay on record.
         """
         given = {n: s and s.model_dump(mode="json", exclude_unset=True) for n, s in specs.items()}
-        await self.db.pool.execute(SQL["declare"], given)
+        if await self.db.pool.execute(SQL["declare"], given) != "INSERT 0 0":
+            self.hints.send(TOPIC)
         for orphan in await self.db.pool.fetch(SQL["orphans"]):
             await self.cancel(orphan["id"], "the deletion of its Pipeline")
 
@@ -57,7 +60,7 @@ class Runs:
         been used before. A trigger that names no commit has nothing else to be recognised by.
         """
         async with self.db.transaction() as connection:
-            spec = await self._locked_spec(connection, pipeline)
+            spec = await _locked_spec(connection, pipeline)
             known = await connection.fetchval(
                 SQL["known"], run_id, pipeline, trigger.sha, trigger.occasion
             )
@@ -76,7 +79,7 @@ class Runs:
         if failed_only and run.conclusion == "success":
             raise Conflict("pipeline_nothing_to_rerun", "no step of this run failed")
         async with self.db.transaction() as connection:
-            spec = await self._locked_spec(connection, run.pipeline)
+            spec = await _locked_spec(connection, run.pipeline)
             if going := await connection.fetchval(SQL["going"], run.id):
                 message = f"the run {going} is still going; wait for it, or cancel it"
                 raise Conflict("pipeline_run_unfinished", message)
@@ -100,7 +103,7 @@ class Runs:
     async def get(self, run_id: UUID) -> Run:
         for run in await self.get_many([run_id]):
             return run
-        raise NotFound("pipeline_run_unknown", "no run has that id; `memql pipeline list` has them")
+        raise unknown_run()
 
     async def get_many(self, run_ids: Sequence[UUID]) -> list[Run]:
         """Newest first. One that has been pruned is left out."""
@@ -120,23 +123,48 @@ class Runs:
         runs = await self.get_many(await self.db.pool.fetchval(SQL["latest"]))
         return {run.pipeline: run for run in runs}
 
+    async def last_success(self, pipeline: str, mode: str = "full") -> Run | None:
+        found = await self.db.pool.fetchval(SQL["last_success"], pipeline, mode)
+        return await self.get(found) if found else None
+
+    async def kept(self, run_ids: Sequence[UUID]) -> set[UUID]:
+        """Those that have not been pruned."""
+        return set(await self.db.pool.fetchval(SQL["kept"], run_ids))
+
+    async def is_used(self) -> bool:
+        return bool(await self.db.pool.fetchval(SQL["is_used"]))
+
+    async def prune(self, kept: timedelta) -> None:
+        """One at a time, since each takes its logs along. Its artifacts go unless pinned."""
+        while True:
+            async with self.db.transaction() as connection:
+                run_id = await connection.fetchval(SQL["prune"], kept)
+                if run_id is None:
+                    return
+                await catalog.let_go(connection, str(run_id))
+
     def announce(self, run_id: UUID, *more: str) -> None:
         for name in (TOPIC, topic(run_id), *more):
             self.hints.send(name)
 
-    async def _locked_spec(self, connection: Connection, pipeline: str) -> PipelineSpec:
-        """The lock makes those who number the attempts of a pipeline take turns."""
-        spec = await connection.fetchval(SQL["lock_pipeline"], pipeline)
-        if spec is None:
-            names = [row["name"] for row in await connection.fetch(SQL["specs"])]
-            message = f"there is no Pipeline named {pipeline[:100]}{suggest(pipeline, names)}"
-            raise NotFound("pipeline_unknown", message)
-        return PipelineSpec.model_validate(spec)
+
+def unknown_run() -> NotFound:
+    return NotFound("pipeline_run_unknown", "no run has that id; `memql pipeline list` has them")
+
+
+async def _locked_spec(connection: Connection, pipeline: str) -> PipelineSpec:
+    """The lock makes those who number the attempts of a pipeline take turns."""
+    spec = await connection.fetchval(SQL["lock_pipeline"], pipeline)
+    if spec is None:
+        names = [row["name"] for row in await connection.fetch(SQL["specs"])]
+        message = f"there is no Pipeline named {pipeline[:100]}{suggest(pipeline, names)}"
+        raise NotFound("pipeline_unknown", message)
+    return PipelineSpec.model_validate(spec)
 
 
 async def stop_steps(connection: Connection, run_id: UUID, outcome: Outcome) -> None:
     """Ends the steps that nobody has taken, and asks for the end of the others."""
-    await connection.execute(SQL["stop_steps"], run_id, outcome.model_dump(exclude_defaults=True))
+    await connection.execute(SQL["stop_steps"], run_id, outcome.stored())
 
 
 async def _insert(

@@ -71,3 +71,23 @@ SELECT ARRAY(
     SELECT run.id FROM memql.pipelines, LATERAL (
         SELECT id FROM memql.pipeline_runs WHERE pipeline = name ORDER BY created_at DESC LIMIT 1
     ) run);
+
+-- name: last_success
+SELECT id FROM memql.pipeline_runs
+WHERE pipeline = $1 AND conclusion = 'success' AND finished_at IS NOT NULL AND plan ->> 'mode' = $2
+ORDER BY created_at DESC LIMIT 1;
+
+-- name: kept
+SELECT ARRAY(SELECT id FROM memql.pipeline_runs WHERE id = ANY($1));
+
+-- name: is_used
+SELECT EXISTS (SELECT FROM memql.pipelines) OR EXISTS (SELECT FROM memql.pipeline_runs);
+
+-- name: prune
+-- A run outlasts those that carry its steps, whose artifacts are still its own.
+DELETE FROM memql.pipeline_runs WHERE id = (
+    SELECT id FROM memql.pipeline_runs run
+    WHERE created_at < now() - $1::interval AND finished_at < now() - $1::interval
+        AND NOT EXISTS (SELECT FROM memql.pipeline_runs later WHERE later.carries = run.id)
+    ORDER BY created_at LIMIT 1 FOR UPDATE SKIP LOCKED)
+RETURNING id;

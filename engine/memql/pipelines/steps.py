@@ -5,6 +5,7 @@ from typing import Final, Literal, Self
 
 from memql.effects.artifacts.records import Artifact
 from memql.errors import MemqlError
+from memql.language.values import Payload
 from memql.resources.base import Status
 from memql.resources.pipeline import Fault
 from memql.resources.pipeline_run import ArtifactStatus
@@ -97,6 +98,9 @@ class Outcome(Status):
             return self.model_copy(update={"notes": [*self.notes, fault]})
         failure = {"status": "failed", "code": fault.code, "message": fault.message}
         return self.model_copy(update=failure)
+
+    def stored(self) -> Payload:
+        return self.model_dump(exclude_defaults=True)
 
     @property
     def is_pass(self) -> bool:

@@ -2,11 +2,12 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
+from memql.errors import Invalid
+from memql.language.validation import storable
 from memql.resources.base import Model, ObjectName, SecretKey, Status
 from memql.resources.conditions import ResourceStatus
-from memql.resources.connector import Settings
 from memql.resources.intervals import Interval
 from memql.resources.pipeline_source import Channel, Source
 
@@ -18,17 +19,22 @@ Conclusion = Literal["success", "failure", "cancelled", "refused"]
 TemplateName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_.]*$", max_length=200)]
 
 
-def with_on_as_a_word(block: Any) -> Any:
-    """YAML 1.1 reads a stage's key `on` as true, which kubectl then sends as "true"."""
-    if not (isinstance(block, dict) and isinstance(block.get("stages"), list)):
-        return block
-    stages = [
-        {"on" if key in (True, "true") else key: value for key, value in stage.items()}
-        if isinstance(stage, dict)
-        else stage
-        for stage in block["stages"]
-    ]
-    return block | {"stages": stages}
+def as_manifest(block: Any) -> Any:
+    """The block as its author meant it. Raises `ValueError` if PostgreSQL could not hold it."""
+    if isinstance(block, dict) and isinstance(block.get("stages"), list):
+        block = block | {"stages": [_with_on(stage) for stage in block["stages"]]}
+    try:
+        storable(block, "")
+    except Invalid as error:
+        raise ValueError(error.message) from None
+    return block
+
+
+def _with_on(stage: Any) -> Any:
+    """YAML 1.1 reads the key `on` as true, which kubectl then sends as "true"."""
+    if not isinstance(stage, dict):
+        return stage
+    return {"on" if key in (True, "true") else key: value for key, value in stage.items()}
 
 
 class SecretValue(Model):
@@ -51,7 +57,7 @@ class PipelineSpec(Model):
     """Stages of commands, each run in a pod, in the order that an installed template chooses."""
 
     # Not a schema of its own, so that the manifest is judged alike here and in a repository.
-    pipeline: Settings | None = None
+    pipeline: Annotated[dict[str, Any] | None, BeforeValidator(as_manifest)] = None
     """The manifest: `image`, `stages` and so on. Without it, each run reads it from `source`."""
     source: Source | None = None
     """The repository that each step gets a checkout of."""
@@ -64,11 +70,6 @@ class PipelineSpec(Model):
     timeout: Interval = "2h"
     """The ceiling of a whole run, queueing included."""
     templates: Templates = Templates()
-
-    @field_validator("pipeline", mode="before")
-    @classmethod
-    def _keeps_on_a_word(cls, block: Any) -> Any:
-        return with_on_as_a_word(block)
 
     @model_validator(mode="after")
     def _has_a_manifest(self) -> Self:

@@ -19,6 +19,7 @@ from memql.effects.artifacts.store import Artifacts
 from memql.effects.service import Effects
 from memql.language.scope import Ambient
 from memql.models.service import Models
+from memql.pipelines.service import Pipelines
 from memql.revisions.service import Revisions
 from memql.roles import BFF, DRAIN
 from memql.runtime.admission import compile_source
@@ -48,8 +49,12 @@ class Engine:
         roles: Iterable[str],
         connector: str | None = None,
         artifact_directory: Path | None = None,
+        is_local: bool = False,
     ) -> None:
-        """As a drain it serves `connector`, or without one every connector of the program."""
+        """As a drain it serves `connector`, or without one every connector of the program.
+
+        If `is_local`, it runs the steps of pipelines itself, as processes of this machine.
+        """
         self.settings = settings
         self.credentials = credentials
         self.roles = frozenset(roles)
@@ -76,6 +81,10 @@ class Engine:
         self.workflows.executors |= self.models.builtins
         self.approvals = Approvals(self.store, self.reads)
         self.workflows.executors |= self.approvals.builtins
+        self.pipelines = Pipelines(
+            self.store, self.leases, self.artifacts, credentials.named, is_local
+        )
+        self.workflows.executors |= self.pipelines.builtins
         revisions = Revisions(self.store, self.reads, self.approvals, self.models)
         self.workflows.executors |= revisions.builtins
 
@@ -125,6 +134,7 @@ class Engine:
             if workers := self.roles - {DRAIN}:
                 start("effects", partial(self.effects.serve, BFF in self.roles))
                 start("workflows", partial(self.workflows.serve, workers))
+                start("pipelines", partial(self.pipelines.serve, workers))
 
     def _services(self, loaded: Loaded) -> Mapping[Hashable, Service]:
         if DRAIN not in self.roles:

@@ -1,4 +1,4 @@
-"""Where an engine finds connectors' credentials: in mounted files, or as `memql dev` read them."""
+"""Where an engine finds credentials: in mounted files, or as `memql dev` read them."""
 
 import contextlib
 import time
@@ -20,22 +20,30 @@ class Secrets(Protocol):
 
     def webhook_keys(self, connector: str) -> Sequence[str]: ...
 
+    def named(self, secret: str) -> Mapping[str, str] | None:
+        """One that a Pipeline refers to."""
+
     @property
     def keys_revision(self) -> str | None: ...
 
 
 class MountedSecrets:
-    """A drain mounts its own Connector's Secret, and `bff` only the webhook keys."""
+    """A drain mounts its own Connector's Secret, `agent` those of Pipelines, `bff` webhook keys."""
 
-    def __init__(self, secret_dir: Path | None, keys_file: Path | None) -> None:
+    def __init__(
+        self, secret_dir: Path | None, keys_file: Path | None, pipeline_dir: Path | None = None
+    ) -> None:
+        self._pipeline_dir = pipeline_dir
         self._secret_dir = secret_dir
         self._keys_file = keys_file
         self._keys: Payload = {}
         self._stale_at = 0.0
 
     def of(self, connector: str) -> Mapping[str, str]:
-        files = self._secret_dir.glob("*") if self._secret_dir else ()
-        return {file.name: file.read_text(errors="replace") for file in files if file.is_file()}
+        return _values_in(self._secret_dir) if self._secret_dir else {}
+
+    def named(self, secret: str) -> Mapping[str, str] | None:
+        return (_values_in(self._pipeline_dir / secret) or None) if self._pipeline_dir else None
 
     def webhook_keys(self, connector: str) -> Sequence[str]:
         keys: Sequence[str] = self._read_keys().get("keys", {}).get(connector, ())
@@ -63,6 +71,14 @@ class GivenSecrets:
         spec = self.specs.get(connector)
         return self.secrets.get(spec.secret_ref.name, {}) if spec and spec.secret_ref else {}
 
+    def named(self, secret: str) -> Mapping[str, str] | None:
+        return self.secrets.get(secret)
+
     def webhook_keys(self, connector: str) -> Sequence[str]:
         spec = self.specs.get(connector)
         return connector_type(spec.type).webhook_keys(spec, self.of(connector)) if spec else ()
+
+
+def _values_in(folder: Path) -> dict[str, str]:
+    files = (file for file in folder.glob("*") if file.is_file())
+    return {file.name: file.read_text(errors="replace") for file in files}

@@ -25,6 +25,8 @@ class Settings(BaseSettings):
 
     secret_dir: Path | None = None
     """In a drain, where its Connector's Secret is mounted."""
+    pipeline_secret_dir: Path | None = None
+    """In an agent, where the Secrets of sources and channels are mounted, each in a folder."""
     webhook_keys_file: Path | None = None
 
     variables: dict[str, str] = {}

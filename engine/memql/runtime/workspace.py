@@ -7,6 +7,8 @@ from pathlib import Path
 import watchfiles
 
 from memql.language.diagnostics import Refusal
+from memql.pipelines import declared
+from memql.pipelines.runs import Runs
 from memql.resources import manifests
 from memql.resources.refusals import Refused
 from memql.runtime.admission import Admission, admit
@@ -25,7 +27,8 @@ class Workspace:
         self._found = manifests.load(paths)
         self.admission = admit(None, self._found.bundles, self._found.connectors)
         key_refusals, _ = self._found.key_faults(self._found.declared_keys().refusals)
-        if refusals := [*_refusals(self.admission), *key_refusals]:
+        pipeline_refusals, _ = declared.judge(self._found, self.admission.program)
+        if refusals := [*_refusals(self.admission), *key_refusals, *pipeline_refusals]:
             raise Refused(refusals)
         self.secrets = GivenSecrets(self._found.connectors, self._found.secrets)
 
@@ -35,6 +38,12 @@ class Workspace:
         await activate(db, self.admission.source, self.admission.program)
         faults = {name: found for name, found in outcomes.items() if isinstance(found, Refusal)}
         refusals, warnings = self._found.key_faults(faults)
+        return [*refusals, *warnings]
+
+    async def declare_pipelines(self, runs: Runs) -> list[Refusal]:
+        """One that is refused is declared all the same, so that its runs fail and do not pass."""
+        await declared.declare(self._found, runs)
+        refusals, warnings = declared.judge(self._found, self.admission.program)
         return [*refusals, *warnings]
 
     async def reload(self, db: Database) -> Sequence[Refusal]:

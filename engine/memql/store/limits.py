@@ -10,7 +10,7 @@ from memql.language.constructs import Builtin, Construct, Logic, Query
 READING: Final = {
     *("dataOrigins", "datasyncStatus", "datasyncJob", "datasyncListRejected", "datasyncListOutbox"),
     *("workflowsListRuns", "workflowsShowRun", "workflowsListAutomations"),
-    *("artifactsList", "artifactsShow"),
+    *("artifactsList", "artifactsShow", "pipelinesList", "pipelinesShow", "pipelinesLog"),
     *("effectsList", "effectsShow", "effectsListWorkers", "datasyncRestoreStatus"),
     *("approvalsList", "approvalsShow", "revisionsShow", "releasesShow"),
 }

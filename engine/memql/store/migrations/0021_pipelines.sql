@@ -77,3 +77,20 @@ CREATE TABLE memql.pipeline_logs (
     PRIMARY KEY (run, key, start),
     FOREIGN KEY (run, key) REFERENCES memql.pipeline_steps ON DELETE CASCADE
 );
+
+CREATE VIEW memql."v1:pipelines:pipelineRun" AS
+SELECT 1::bigint AS version, created_at, false AS retired,
+    'v1:pipelines:pipelineRun' COLLATE "C" AS concept, id::text COLLATE "C" AS id,
+    created_by COLLATE "C" AS created_by, '{"kind": "engine"}'::jsonb AS provenance,
+    jsonb_strip_nulls(jsonb_build_object(
+        'pipeline', pipeline, 'eventName', coalesce(trigger ->> 'event', 'push'), 'sha', sha,
+        'branch', trigger -> 'branch', 'attempt', attempt,
+        'mode', plan -> 'mode', 'version', plan -> 'version',
+        'phase', CASE
+            WHEN finished_at IS NOT NULL THEN 'completed'
+            WHEN started_at IS NOT NULL THEN 'in_progress'
+            ELSE 'queued'
+        END,
+        'conclusion', CASE WHEN finished_at IS NOT NULL THEN conclusion END,
+        'finishedAt', memql.instant(finished_at))) AS payload
+FROM memql.pipeline_runs;

@@ -38,7 +38,9 @@ async def operate(installation: Installation) -> None:
             async with leading(release, identity), asyncio.TaskGroup() as tasks:
                 await reconciler.namespace.snapshot()  # Kopf would not notice CRDs that come later
                 reconciling = tasks.create_task(supervise("reconcile", reconciler.run))
-                await handlers.watch(installation, reconciler.namespace, reconciling.cancel)
+                await handlers.watch(
+                    installation, reconciler.namespace, reconciler.steps, reconciling.cancel
+                )
                 reconciling.cancel()  # a stop during Kopf's start skips its clean-up
 
         async def run() -> None:

@@ -4,18 +4,24 @@ Only `on.event` handlers are used. Any other kind would add a finalizer, which o
 uninstall, or copy each spec into an annotation, which a large Bundle overflows.
 """
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Mapping
 from functools import partial
 from typing import Any
 
 import kopf
 
-from memql_operator.installation import Installation
+from memql_operator.installation import ROLE_LABEL, Installation
+from memql_operator.kube import Kind, matching
 from memql_operator.snapshot import WATCHED, Namespace, selectors
+from memql_operator.steps.jobs import STEP
+from memql_operator.steps.runner import StepRunner
 
 
 async def watch(
-    installation: Installation, namespace: Namespace, stop_work: Callable[[], object]
+    installation: Installation,
+    namespace: Namespace,
+    steps: StepRunner,
+    stop_work: Callable[[], object],
 ) -> None:
     """Returns when the process is told to stop. Kopf would first wait for our tasks to end."""
     registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
@@ -28,10 +34,19 @@ async def watch(
     settings.queueing.exit_timeout = 0
     kopf.on.login(registry=registry)(kopf.login_with_service_account)
     kopf.on.cleanup(registry=registry)(_calling(stop_work))
+
+    async def pod_changed(labels: Mapping[str, str], **_: Any) -> None:
+        if labels.get(ROLE_LABEL) == STEP:
+            steps.pod_changed(labels)
+        else:
+            namespace.changed(Kind.POD)
+
     for kind in WATCHED:
         resource = (kind.api_version, kind.plural)
-        kopf.on.event(*resource, registry=registry)(_calling(partial(namespace.changed, kind)))
-        chosen = selectors(installation, kind)
+        handler, chosen = _calling(partial(namespace.changed, kind)), selectors(installation, kind)
+        if kind is Kind.POD:  # Kopf keeps one watch for a kind
+            handler, chosen = pod_changed, matching(installation.labels)
+        kopf.on.event(*resource, registry=registry)(handler)
         if labels := chosen.get("labelSelector"):
             settings.watching.label_selectors[resource] = labels
         if fields := chosen.get("fieldSelector"):

@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Callable, Iterable
-from typing import Final
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
+from functools import partial
+from typing import Any, Final
 
 from asyncpg import PostgresError
 
@@ -12,6 +13,7 @@ from memql.coordination.services import supervise
 from memql.effects.artifacts import catalog
 from memql.errors import MemqlError, Unavailable
 from memql.language.diagnostics import Refusal
+from memql.pipelines import runs
 from memql.resources.api_key import Declarations
 from memql.resources.connector import DomainStatus
 from memql.runtime.admission import Admission
@@ -24,6 +26,7 @@ from memql.store.views import gates, reader
 from memql.sync import health, jobs
 from memql_operator.proposals import Proposal, judge
 
+CONNECTIONS: Final = 6
 READ_SECONDS: Final = 10
 WRITE_SECONDS: Final = 120
 HEALTH_SECONDS: Final = 4
@@ -33,10 +36,16 @@ HEALTH_SECONDS: Final = 4
 class Ledger:
     """Each method raises `Unavailable` when the database lets it down."""
 
-    def __init__(self, on_heartbeat: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        on_news: Callable[[], None],
+        run_steps: Callable[[runs.Runs], Coroutine[Any, Any, None]],
+    ) -> None:
+        """`run_steps` is kept going for as long as there is a database."""
         self.sources: dict[str, ProgramSource] = {}
         """The programs that engines may be serving, by digest."""
-        self._on_heartbeat = on_heartbeat
+        self._on_news = on_news
+        self._run_steps = run_steps
         self._url = ""
         self._db: Database | None = None
         self._listening: asyncio.Task[None] | None = None
@@ -113,6 +122,11 @@ class Ledger:
             await jobs.request(db, connector, job, key=key)
 
     @contextlib.asynccontextmanager
+    async def pipeline_runs(self) -> AsyncIterator[runs.Runs]:
+        async with self._connected(WRITE_SECONDS):
+            yield self._runs
+
+    @contextlib.asynccontextmanager
     async def _connected(self, seconds: float) -> AsyncIterator[Database]:
         try:
             db = self._db or await self._connect()
@@ -129,16 +143,18 @@ class Ledger:
             raise Unavailable("database_unavailable", message) from None
 
     async def _connect(self) -> Database:
-        db = self._db = await Database.connect(self._url, size=2)
+        db = self._db = await Database.connect(self._url, size=CONNECTIONS)
         async with asyncio.timeout(WRITE_SECONDS):
             await migrate(db)
-        self._listening = asyncio.create_task(self._listen(Hints(db)))
+        self._runs = runs.Runs(db, Hints(db))
+        self._listening = asyncio.create_task(self._listen(self._runs.hints))
         return db
 
     async def _listen(self, hints: Hints) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(supervise("hints", hints.run))
-            with hints.watch(replicas.TOPIC) as news:
+            tasks.create_task(supervise("steps", partial(self._run_steps, self._runs)))
+            with hints.watch(replicas.TOPIC, runs.TOPIC) as news:
                 while True:
                     await news.wait(replicas.LIVE_SECONDS)
-                    self._on_heartbeat()
+                    self._on_news()

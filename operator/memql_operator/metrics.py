@@ -6,7 +6,7 @@ from typing import Final
 import prometheus_client
 from aiohttp import web
 
-from memql_operator.kube import name_of
+from memql_operator.kube import Kind, name_of
 from memql_operator.status_writer import Report
 
 READY: Final = prometheus_client.Gauge(
@@ -22,7 +22,9 @@ RECONCILED: Final = prometheus_client.Gauge(
 
 def record(reports: Iterable[Report]) -> None:
     forget()
-    for _, body, status in reports:
+    for kind, body, status in reports:
+        if kind is Kind.PIPELINE_RUN:  # one that failed is a result, not a fault to be mended
+            continue
         ready = next(condition for condition in status.conditions if condition.type == "Ready")
         READY.labels(body["kind"], name_of(body), ready.reason).set(ready.status == "True")
     RECONCILED.set_to_current_time()

@@ -13,6 +13,8 @@ from memql.resources.api_key import ApiKeyStatus
 from memql.resources.base import GROUP
 from memql.resources.bundle import BundleStatus
 from memql.resources.connector import ConnectorSpec, ConnectorStatus
+from memql.resources.pipeline import PipelineStatus
+from memql.resources.pipeline_run import PipelineRunStatus
 from memql.resources.refusals import Refused
 from memql.roles import BFF
 from memql.runtime.admission import Admission
@@ -27,11 +29,21 @@ from memql_operator.credentials import Credentials, credentials
 from memql_operator.deployer import Deployer
 from memql_operator.fleet import Fleet
 from memql_operator.installation import Installation
-from memql_operator.kube import Kind, Kube, Object, Outdated, annotations_of, name_of
+from memql_operator.kube import Kind, Kube, Object, Outdated, annotations_of, name_of, uid_of
 from memql_operator.ledger import Ledger
+from memql_operator.pipeline_status import pipeline_status, run_status
+from memql_operator.pipelines import (
+    Pipelines,
+    attend,
+    declare,
+    outlived,
+    read_pipelines,
+    unfinished,
+)
 from memql_operator.proposals import propose
 from memql_operator.snapshot import WATCHED, Namespace, Snapshot
 from memql_operator.status_writer import Report, held_up, write_statuses
+from memql_operator.steps.runner import StepRunner
 from memql_operator.webhook_keys import WebhookKeys
 from memql_operator.workloads import Renderer, needed_roles
 
@@ -53,10 +65,11 @@ async def create_secrets(kube: Kube, installation: Installation, existing: Colle
 class Reconciler:
     def __init__(self, kube: Kube, installation: Installation, release: Release) -> None:
         self.namespace = Namespace(kube, installation)
+        self.steps = StepRunner(kube, installation, release)
         self._kube = kube
         self._installation = installation
         self._release = release
-        self._ledger = Ledger(on_heartbeat=self.namespace.changed)
+        self._ledger = Ledger(self.namespace.changed, self.steps.run)
         self._deployer = Deployer(kube)
         self._webhook_keys = WebhookKeys(kube, installation)
         self._analysts = Analysts(kube, installation, self._ledger)
@@ -123,12 +136,15 @@ class Reconciler:
         proposal = propose(snapshot)
         admission = await self._ledger.admit(proposal)
         declared = self._credentials(snapshot, admission)
+        async with self._ledger.pipeline_runs() as runs:
+            pipelines = await read_pipelines(runs, self._installation, snapshot)
         keys = {name: found.webhook_keys for name, found in declared.items()}
+        keys |= pipelines.webhook_keys(snapshot)
         if await self._webhook_keys.publish(snapshot, keys):
             self.namespace.changed(Kind.SECRET)
-        wanted = await self._deploy(snapshot, admission, declared)
+        wanted = await self._deploy(snapshot, admission, declared, pipelines)
         fleet = await self._observe(snapshot, admission, wanted)
-        if not await self._webhook_keys.nudge(snapshot, fleet.at_work(BFF)):
+        if not (await self._webhook_keys.nudge(snapshot, fleet.at_work(BFF)) or pipelines.going):
             self._pause = IDLE_SECONDS
 
         views = await self._analysts.serve(snapshot, self._database_url(snapshot))
@@ -151,7 +167,36 @@ class Reconciler:
                 handled = await self._pass_on_requests(connector, handled)
             more = {"domains": health.get(name, []), "last_handled": handled}
             reports.append((Kind.CONNECTOR, connector, status.model_copy(update=more)))
-        return reports
+        return reports + await self._serve_pipelines(pipelines, admission, fleet, now)
+
+    async def _serve_pipelines(
+        self, pipelines: Pipelines, admission: Admission, fleet: Fleet, now: str
+    ) -> list[Report]:
+        snapshot = fleet.snapshot
+        if not (pipelines.are_used or snapshot.pipelines or snapshot.pipeline_runs):
+            return []
+        if pipelines.going:
+            self.steps.wake()
+        async with self._ledger.pipeline_runs() as runs:
+            await declare(runs, pipelines, fleet)
+            found = await attend(runs, pipelines, snapshot)
+            latest, pruned = await runs.latest(), await outlived(runs, snapshot)
+        for name, body in pruned.items():
+            with contextlib.suppress(Outdated):
+                await self._kube.delete(Kind.PIPELINE_RUN, name, uid_of(body))
+        program = admission.program
+        reports: list[Report] = [
+            (
+                Kind.PIPELINE,
+                body,
+                pipeline_status(body, pipelines, program, latest.get(name), fleet, now),
+            )
+            for name, body in snapshot.pipelines.items()
+        ]
+        return reports + [
+            (Kind.PIPELINE_RUN, body, run_status(body, found.get(name), pipelines, fleet, now))
+            for name, body in snapshot.pipeline_runs.items()
+        ]
 
     def _credentials(self, snapshot: Snapshot, admission: Admission) -> dict[str, Credentials]:
         """Of each Connector that exists and has a usable spec in the program."""
@@ -163,14 +208,22 @@ class Reconciler:
         return found
 
     async def _deploy(
-        self, snapshot: Snapshot, admission: Admission, declared: Mapping[str, Credentials]
+        self,
+        snapshot: Snapshot,
+        admission: Admission,
+        declared: Mapping[str, Credentials],
+        pipelines: Pipelines,
     ) -> dict[str, Object]:
-        renderer = Renderer(self._installation, self._release, snapshot.secrets)
-        roles = needed_roles(self._installation, admission.program)
+        renderer = Renderer(
+            self._installation, self._release, snapshot.secrets, pipelines.agent_secrets()
+        )
+        roles = needed_roles(self._installation, admission.program, pipelines.are_used)
         engines = [renderer.engine(role) for role in sorted(roles)]
         drains = [renderer.drain(name, found.secret) for name, found in declared.items()]
         wanted = {name_of(deployment): deployment for deployment in (*engines, *drains)}
-        if not self._installation.artifacts.s3.url and await self._ledger.has_artifacts():
+        if not self._installation.artifacts.s3.url and (
+            pipelines.are_used or await self._ledger.has_artifacts()
+        ):
             await artifact_volume.ensure_claim(self._kube, self._installation, snapshot)
             wanted[self._installation.artifact_volume] = renderer.artifact_volume()
         await self._deployer.apply(wanted, snapshot.deployments)
@@ -213,6 +266,8 @@ def _held_up(snapshot: Snapshot, cause: Finding, now: str) -> list[Report]:
         (Kind.BUNDLE, BundleStatus, snapshot.bundles),
         (Kind.CONNECTOR, ConnectorStatus, snapshot.connectors),
         (Kind.API_KEY, ApiKeyStatus, snapshot.api_keys),
+        (Kind.PIPELINE, PipelineStatus, snapshot.pipelines),
+        (Kind.PIPELINE_RUN, PipelineRunStatus, unfinished(snapshot)),
     )
     return [
         (kind, body, held_up(body, model, cause, now))

@@ -49,6 +49,10 @@ def test_a_bundle_hears_of_its_own_views_at_this_source(tried_for, problem, reas
     assert views.finding("other", "this") is None
 
 
+async def no_steps(runs):
+    pass
+
+
 async def test_the_readers_password_follows_its_secret(installation, db, stacks):
     class Kube(list):
         async def create(self, _, body):
@@ -58,7 +62,7 @@ async def test_the_readers_password_follows_its_secret(installation, db, stacks)
         await analysts.serve(snapshot(secrets=secrets), "postgresql://app:pw@pg/db?password=pw")
         return await db.pool.fetchval("SELECT rolpassword FROM pg_authid WHERE oid = $1", role.oid)
 
-    created, ledger, role = Kube(), Ledger(lambda: None), await reader.ensure(db)
+    created, ledger, role = Kube(), Ledger(lambda: None, no_steps), await reader.ensure(db)
     stacks().push_async_callback(ledger.close)
     await ledger.use(db.url)
     analysts = Analysts(created, installation, ledger)

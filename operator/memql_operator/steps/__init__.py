@@ -1,0 +1,1 @@
+"""Runs pipeline steps as Jobs."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-from memql.errors import NotFound
+from memql.errors import Invalid, NotFound
 from memql.language.concepts import Concept
 from memql.language.constructs import (
     Action,
@@ -22,6 +22,7 @@ from memql.language.diagnostics import suggest
 from memql.language.models import Policy, Prompt, Provider, Rule, Tool
 
 T = TypeVar("T")
+C = TypeVar("C", bound=Construct)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,3 +71,13 @@ def find(kind: str, constructs: Mapping[str, T], name: str) -> T:
         message = f"the program has no {kind} {name[:200]}{suggest(name, constructs)}"
         raise NotFound("construct_unknown", message)
     return constructs[name]
+
+
+def resolve(kind: str, constructs: Mapping[str, C], name: str) -> C:
+    """As `find`, but the domain may be left out. A bundle's then comes before a built-in one."""
+    found = [one for full, one in constructs.items() if name in (full, full.rpartition(".")[2])]
+    found = [one for one in found if one.origin != "core"] or found
+    if len(found) > 1:
+        names = ", ".join(one.name for one in found)
+        raise Invalid("construct_ambiguous", f"say which {kind} you mean: {names}")
+    return found[0] if found else find(kind, constructs, name)

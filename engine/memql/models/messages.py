@@ -24,6 +24,7 @@ class Request:
     """What it was made from, which routes it."""
     messages: list[Payload]
     tools: list[Payload] = field(default_factory=list)
+    needs_tool: bool = False
     schema: Payload | None = None
     touches: frozenset[str] = frozenset()
     """The concepts whose rows it may hold."""

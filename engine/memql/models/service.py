@@ -8,10 +8,10 @@ from typing import Final
 
 from pydantic import BaseModel
 
-from memql.errors import Forbidden, Invalid, MemqlError, TooLarge, Unavailable
+from memql.errors import Forbidden, MemqlError, TooLarge, Unavailable
 from memql.language.actors import Actor
-from memql.language.models import Prompt, Provider
-from memql.language.program import Program, find
+from memql.language.models import Provider
+from memql.language.program import Program, resolve
 from memql.language.values import Payload, Value
 from memql.models.endpoints import Endpoint
 from memql.models.messages import Reply, Request, malformed
@@ -25,7 +25,6 @@ from memql.store.store import Store
 from memql.workflows.context import CurrentStep, current_step
 from memql.workflows.interpreter import Halt
 from memql.workflows.ports import is_author
-from memql.workflows.runs import own_name
 
 AI: Final = "modelsAsk"
 MAX_REQUEST_BYTES: Final = 2 << 20
@@ -52,7 +51,7 @@ class Models:
         touches: frozenset[str] = frozenset(),
     ) -> Value:
         """The reply's text or, with a schema, an instance of it. See `send` for the key."""
-        found = find_prompt(self._store.program, prompt)
+        found = resolve("prompt", self._store.program.prompts, prompt)
         request = Request(
             prompt=found,
             messages=[{"role": "user", "content": rendered(found, data)}],
@@ -107,7 +106,7 @@ class Models:
             message = "outside an installed logic or automation, `ai` needs a developer or an owner"
             raise Forbidden("role_required", message)
         program = step.inner.program if step else self._store.program
-        prompt = find_prompt(program, args["templateId"])
+        prompt = resolve("prompt", program.prompts, args["templateId"])
         admit_call(prompt, actor)
         content = rendered(prompt, args.get("data") or {})
         messages = [{"role": "user", "content": content}]
@@ -119,16 +118,6 @@ class Models:
         if not reply.embedding:
             raise malformed("it has no embedding")
         return {"prompt": content, "reply": reply.embedding}
-
-
-def find_prompt(program: Program, name: str) -> Prompt:
-    """The domain may be left out. A bundle's prompt then comes before a built-in one."""
-    found = [p for full, p in program.prompts.items() if name in (full, own_name(full))]
-    found = [prompt for prompt in found if prompt.origin != "core"] or found
-    if len(found) > 1:
-        names = ", ".join(prompt.name for prompt in found)
-        raise Invalid("construct_ambiguous", f"say which prompt you mean: {names}")
-    return found[0] if found else find("prompt", program.prompts, name)
 
 
 def _within_reach(program: Program, step: CurrentStep | None) -> frozenset[str]:

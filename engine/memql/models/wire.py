@@ -132,6 +132,8 @@ async def _post(
     options = endpoint.model_dump(include={"temperature", "top_p", "seed", "reasoning_effort"})
     options |= {"messages": request.messages, "tools": request.tools or None}
     options["max_tokens" if endpoint.max_tokens else "max_completion_tokens"] = longest
+    if request.needs_tool:
+        options["tool_choice"] = "required"
     if request.schema:
         described = {"name": "reply", "schema": request.schema}
         options["response_format"] = {"type": "json_schema", "json_schema": described}

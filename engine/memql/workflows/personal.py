@@ -118,10 +118,11 @@ def _verdict(loaded: Loaded, actor: Actor, source: str) -> Program | MemqlError:
     return replace(loaded.program, automations=ChainMap({automation.name: automation}, installed))
 
 
-def _compile(loaded: Loaded, actor: Actor, source: str) -> Automation:
+def checked_automation(loaded: Loaded, user_id: str, source: str) -> tuple[Program, Automation]:
+    """One automation from outside the program, in a domain of the user's own. It is slow."""
     if len(source) > MAX_CHARACTERS:
         raise TooLarge("source_too_large", f"an automation holds {MAX_CHARACTERS:,} characters")
-    file, domain = parse_file(source), _domain(actor.user_id)
+    file, domain = parse_file(source), _domain(user_id)
     # A query, a mutation or a builtin of one's own would get round the gates on the installed ones.
     if not file.mistakes and [one.kind for one in file.declarations] != ["automation"]:
         raise Invalid("automation_source_invalid", "give imports and exactly one automation")
@@ -132,11 +133,15 @@ def _compile(loaded: Loaded, actor: Actor, source: str) -> Automation:
     )
     if checked.program is None:
         raise Refused(checked.refusals)
-    automation = checked.program.automations[f"{domain}.{file.declarations[0].name}"]
+    return checked.program, checked.program.automations[f"{domain}.{file.declarations[0].name}"]
+
+
+def _compile(loaded: Loaded, actor: Actor, source: str) -> Automation:
+    program, automation = checked_automation(loaded, actor.user_id, source)
     _admit(automation, actor)
     for call in calls(automation.body):
         if call.kind == "automation" and call.target != automation.name:
-            admit_by_hand(checked.program.automations[call.target], actor)
+            admit_by_hand(program.automations[call.target], actor)
     return automation
 
 

@@ -170,6 +170,17 @@ paths:
       responses:
         "202": {description: "It is stored, and will be applied."}
         default: *problem
+  /inbound/pipelines/github:
+    post:
+      operationId: githubEvent
+      summary: A GitHub webhook, signed with the webhookSecret of a Pipeline's source
+      security: []
+      requestBody:
+        content:
+          application/json: {schema: {}}
+      responses:
+        "202": {description: "`{runs}`, under `result`: the ids of the runs that stand for it."}
+        default: *problem
   /v1/preview:
     post:
       operationId: previewEdit

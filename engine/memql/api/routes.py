@@ -37,6 +37,7 @@ class Routes:
             web.put("/artifacts", self.upload),
             web.get("/v1/artifacts/{id}", self.download, allow_head=False),
             web.post("/inbound/{connector}", self.inbound),
+            web.post("/inbound/pipelines/github", self.github_event),
         ]
 
     async def query(self, request: web.Request) -> web.Response:
@@ -106,6 +107,11 @@ class Routes:
             connector, headers, await read_bytes(request), keys
         )
         return reply({"id": staged}, 202)
+
+    async def github_event(self, request: web.Request) -> web.Response:
+        webhooks, keyring = self._engine.pipelines.webhooks, self._engine.credentials.webhook_keys
+        runs = await webhooks.receive(request.headers, await read_bytes(request), keyring)
+        return reply({"runs": runs}, 202)
 
 
 def _cursor(request: web.Request) -> str | None:

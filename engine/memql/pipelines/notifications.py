@@ -81,7 +81,7 @@ class Notifier:
         return _Post(
             capability="integration.pipelines.notify",
             side_effect="write",
-            arguments={"channel": step.channel},  # not the copy, whose duration a replay changes
+            arguments={"channel": step.channel},
             target=f"{name} of {run.pipeline}",
             seconds=self._settings.request_seconds,
             url=url,
@@ -96,12 +96,9 @@ def _for_slack(copy: Payload) -> Payload:
         return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
 
     links = (f"<{plain(link['url'])}|{plain(link['label'])}>" for link in copy["links"])
-    details = {
-        "color": f"#{copy['color']:06x}",
-        "title": plain(copy["title"]),
-        "text": "\n".join([*map(plain, copy["lines"]), *links]),
-    }
-    return {"username": copy["username"], "text": plain(copy["headline"]), "attachments": [details]}
+    lines = "\n".join([*map(plain, copy["lines"]), *links])
+    details = {"color": f"#{copy['color']:06x}", "text": lines}
+    return {"username": copy["username"], "text": plain(copy["title"]), "attachments": [details]}
 
 
 def _for_discord(copy: Payload) -> Payload:
@@ -118,7 +115,6 @@ def _for_discord(copy: Payload) -> Payload:
     }
     return {
         "username": copy["username"][:80],
-        "content": plain(copy["headline"])[:2000],
         "embeds": [details],
         "allowed_mentions": {"parse": []},
     }

@@ -1,4 +1,4 @@
-"""`pipelinesPoll`: opens a run for each branch and pull request whose head has moved.
+"""The poll: opens a run for each branch and pull request whose head has moved.
 
 A run opens before its head is recorded, and opening is idempotent, so a crash loses nothing.
 """

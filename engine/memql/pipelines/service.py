@@ -8,16 +8,20 @@ from typing import Final
 from memql.coordination.leases import Leases
 from memql.coordination.services import supervise
 from memql.effects.artifacts.store import Artifacts
-from memql.errors import Unavailable
-from memql.language.values import Payload
+from memql.effects.ledger import Ledger
+from memql.errors import Conflict
+from memql.language.actors import Actor
+from memql.language.values import Payload, Value
 from memql.pipelines.builtins import Builtins
+from memql.pipelines.checks import Checks
 from memql.pipelines.credentials import SecretLookup
 from memql.pipelines.driver import Driver
 from memql.pipelines.local import LocalRunner
-from memql.pipelines.records import Run
+from memql.pipelines.notifications import Notifier
+from memql.pipelines.polling import Poller
 from memql.pipelines.runs import TOPIC, Runs
 from memql.pipelines.settings import PipelineSettings
-from memql.pipelines.steps import Outcome, Step
+from memql.pipelines.webhooks import Webhooks
 from memql.roles import AGENT, BFF
 from memql.settings import read_settings
 from memql.store.store import Store
@@ -33,43 +37,51 @@ class Pipelines:
         self,
         store: Store,
         leases: Leases,
+        ledger: Ledger,
         artifacts: Artifacts,
         secrets: SecretLookup,
+        roles: frozenset[str],
         is_local: bool,
     ) -> None:
         """If `is_local`, steps are processes of this machine, and a source may be a path on it."""
         self.runs = Runs(store.db, store.hints)
         self.secrets = secrets
-        self.builtins = Builtins(self.runs).executors
+        self.builtins = {**Builtins(self.runs).executors, "pipelinesPoll": self._poll}
+        self.webhooks = Webhooks(self.runs, secrets)
+        self._poller = Poller(self.runs, secrets, is_local)
+        self.schedule_conditions = {"pipelines.pollPipelines": self._poller.is_needed}
+        self._checks = Checks(self.runs, ledger, secrets)
+        self._notifier = Notifier(ledger, secrets)
+        self._roles = roles
         self._store = store
         self._leases = leases
         self._artifacts = artifacts
         self._is_local = is_local
         self._settings = read_settings(PipelineSettings)
 
-    async def serve(self, roles: frozenset[str]) -> None:
+    async def serve(self) -> None:
         """Does the background work of the roles, once there is a pipeline to do it for."""
         with self._store.hints.watch(TOPIC) as news:
             while not await self.runs.is_used():
                 await news.wait(DORMANT_SECONDS)
         async with asyncio.TaskGroup() as tasks:
-            if BFF in roles:
+            if BFF in self._roles:
                 tasks.create_task(supervise("pipeline pruning", self._prune))
-            if AGENT in roles:
+            if AGENT in self._roles:
                 tasks.create_task(supervise(DRIVER_LEASE, self._drive))
+                tasks.create_task(supervise("pipeline checks", self._checks.serve))
             if self._is_local:
                 tasks.create_task(self._run_steps())
 
-    async def report(self, run: Run) -> None:
-        """A run with no check run has nowhere to be reported."""
-
-    async def notify(self, run: Run, step: Step, notice: Payload) -> Outcome:
-        raise Unavailable("pipeline_notify_failed", "this build delivers no notifications")
+    async def _poll(self, _: Payload, __: Actor) -> Value:
+        if AGENT not in self._roles:
+            message = 'only an agent holds the Secrets to poll with; schedule it with node="agent"'
+            raise Conflict("pipeline_poll_misplaced", message)
+        return await self._poller.poll()
 
     async def _drive(self) -> None:
-        driver = Driver(
-            self._store, self.runs, self.secrets, self.report, self.notify, self._is_local
-        )
+        report, notify = self._checks.report, self._notifier.notify
+        driver = Driver(self._store, self.runs, self.secrets, report, notify, self._is_local)
         await self._leases.hold(DRIVER_LEASE, driver.serve)
 
     async def _run_steps(self) -> None:

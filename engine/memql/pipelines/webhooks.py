@@ -6,6 +6,7 @@ GitHub signs only the body, so no header has a say in what a delivery means.
 import contextlib
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
 from urllib.parse import unquote_to_bytes
 from uuid import UUID, uuid5
 
@@ -15,23 +16,27 @@ from pydantic import ValidationError
 from memql.connectors.signatures import GITHUB
 from memql.errors import Conflict, Invalid, Unauthenticated
 from memql.language.values import Payload, parse_json
+from memql.pipelines.credentials import SecretLookup
 from memql.pipelines.pulls import Pull, supersede
 from memql.pipelines.records import Run, Trigger
+from memql.pipelines.repository import keyring_name, webhook_keys
 from memql.pipelines.runs import Runs
 from memql.resources.pipeline import PipelineSpec
 from memql.resources.pipeline_source import Source
 from memql.store.sql import statements
 from memql.sync.texts import printable
 
+Keyring: TypeAlias = Callable[[str], Sequence[str]]
+
 SQL = statements(__file__)
 
 
 class Webhooks:
-    def __init__(self, runs: Runs, keys: Callable[[str, PipelineSpec], Sequence[str]]) -> None:
+    def __init__(self, runs: Runs, secrets: SecretLookup) -> None:
         self._runs = runs
-        self._keys = keys
+        self._secrets = secrets
 
-    async def receive(self, headers: Mapping[str, str], body: bytes) -> list[str]:
+    async def receive(self, headers: Mapping[str, str], body: bytes, keyring: Keyring) -> list[str]:
         """Gives the runs that stand for it: one for each Pipeline that it is signed for and about.
 
         An App has one URL and one key for all its repositories.
@@ -39,7 +44,7 @@ class Webhooks:
         signed_for = {
             name: spec.source
             for name, spec in (await self._runs.specs()).items()
-            if spec.source and GITHUB(headers, body, self._keys(name, spec))
+            if spec.source and GITHUB(headers, body, self._keys(name, spec, keyring))
         }
         if not signed_for:
             message = "the signature is missing, or not by the webhookSecret of any Pipeline"
@@ -54,6 +59,11 @@ class Webhooks:
         except (ValidationError, msgspec.ValidationError):
             raise Invalid("webhook_invalid", "the event is not as GitHub writes it") from None
         return [str(run.id) for run in runs if run]
+
+    def _keys(self, name: str, spec: PipelineSpec, keyring: Keyring) -> Sequence[str]:
+        """On a cluster `bff` has only the keyring, and `memql dev` has only the Secrets."""
+        entry = keyring_name(name)
+        return keyring(entry) or webhook_keys(name, spec, self._secrets).get(entry, ())
 
     async def _answer(self, name: str, source: Source, event: Payload, by: str) -> Run | None:
         match event:

@@ -82,9 +82,16 @@ class Engine:
         self.approvals = Approvals(self.store, self.reads)
         self.workflows.executors |= self.approvals.builtins
         self.pipelines = Pipelines(
-            self.store, self.leases, self.artifacts, credentials.named, is_local
+            self.store,
+            self.leases,
+            self.effects.ledger,
+            self.artifacts,
+            credentials.named,
+            self.roles,
+            is_local,
         )
         self.workflows.executors |= self.pipelines.builtins
+        self.workflows.schedule_conditions |= self.pipelines.schedule_conditions
         revisions = Revisions(self.store, self.reads, self.approvals, self.models)
         self.workflows.executors |= revisions.builtins
 
@@ -134,7 +141,7 @@ class Engine:
             if workers := self.roles - {DRAIN}:
                 start("effects", partial(self.effects.serve, BFF in self.roles))
                 start("workflows", partial(self.workflows.serve, workers))
-                start("pipelines", partial(self.pipelines.serve, workers))
+                start("pipelines", self.pipelines.serve)
 
     def _services(self, loaded: Loaded) -> Mapping[Hashable, Service]:
         if DRAIN not in self.roles:

@@ -7,6 +7,7 @@ from typing import Final
 
 from memql.language.instants import nanoseconds
 from memql.language.values import Payload
+from memql.store.floors import Floor
 from memql.store.sql import statements
 from memql.sync import erasures, staging
 from memql.sync.contract import ConnectorError, Delivery, NotServed, Permanent
@@ -41,21 +42,24 @@ class Inbound:
         self._term, self._line, self._mirror = term, line, mirror
 
     async def run(self) -> None:
-        term = self._term
+        term, floor = self._term, Floor(lag=2 * staging.UNROUTED_SECONDS)
         with term.store.hints.watch(staging.topic(term.name)) as signal:
             while True:
-                if not await term.store.db.pool.fetchval(SQL["any_due"], term.name):
-                    await signal.wait(term.settings.poll_seconds)
+                with floor.scan() as since:
+                    due = await term.store.db.pool.fetch(SQL["first_due"], term.name, since)
+                    floor.saw(row["seq"] for row in due)
+                if not due:
+                    await signal.wait(floor.patience(term.settings.poll_seconds))
                     continue
-                requests = await self._claim()
+                requests = await self._claim(due[0]["seq"])
                 for request in requests:
                     await self._map(request)
                 await self._commit(requests)
 
-    async def _claim(self) -> list[_Request]:
+    async def _claim(self, first: int) -> list[_Request]:
         async with self._term.transaction() as transaction:
             rows = await transaction.connection.fetch(
-                SQL["claim"], self._term.name, BATCH, BATCH_BYTES
+                SQL["claim"], self._term.name, BATCH, BATCH_BYTES, first
             )
         return [_Request(Delivery(*row[:4]), row["attempts"], row["is_repeat"]) for row in rows]
 

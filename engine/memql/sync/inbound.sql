@@ -1,12 +1,14 @@
--- name: any_due
-SELECT EXISTS (SELECT FROM memql.inbound WHERE source = $1 AND due_at <= now());
+-- name: first_due
+SELECT seq FROM memql.inbound WHERE source = $1 AND seq >= $2 AND due_at <= now()
+ORDER BY seq LIMIT 1;
 
 -- name: claim
 -- One that is still `processing` outlived a drain, and may be why, so it goes alone.
 WITH due AS (
     SELECT id, seq, status, sum(octet_length(body)) OVER (ORDER BY seq) - octet_length(body) AS ahead
     FROM (
-        SELECT * FROM memql.inbound WHERE source = $1 AND due_at <= now() ORDER BY seq LIMIT $2
+        SELECT * FROM memql.inbound WHERE source = $1 AND seq >= $4 AND due_at <= now()
+        ORDER BY seq LIMIT $2
     ) oldest
 ), claimed AS (
     UPDATE memql.inbound SET

@@ -86,14 +86,14 @@ class _Pusher:
             await self._record()
             if not self._line.is_open:
                 await self._signal.wait(self._line.until_open())
-            elif not await self._claim():
+            elif self._room() < 1:
                 await self._signal.wait(self._settings.poll_seconds)
+            elif not await self._claim():
+                await self._signal.wait(self._queue.floor.patience(self._settings.poll_seconds))
 
     async def _claim(self) -> bool:
         """Answers whether to come straight back for more."""
         wanted = self._room()
-        if wanted < 1:
-            return False
         # No two suspects fly together, so the one that kills its worker takes no other with it.
         suspects = 0 if self._has_suspect else 1
         start_by = self._loop.time() + self._slack / 2

@@ -9,6 +9,7 @@ from memql.language.values import Payload, decode_json, encode_json
 from memql.store import outbox
 from memql.store.database import Connection
 from memql.store.fences import check_fence
+from memql.store.floors import Floor
 from memql.store.relations import relation
 from memql.store.sql import statements
 from memql.store.writer import Transaction
@@ -45,6 +46,7 @@ class Queue:
     def __init__(self, term: Term) -> None:
         self._term = term
         self._db = term.store.db
+        self.floor = Floor(lag=1)
         self._reshaped = {
             concept.id: concept
             for concept in term.concepts.values()
@@ -62,10 +64,12 @@ class Queue:
     async def claim(self, ordinary: int, suspects: int, seconds: float) -> tuple[list[Claim], int]:
         """Gives the claims, oldest first, and how many entries it looked at to find them."""
         term, fence, digest = self._term, self._term.fence, self._term.loaded.digest
-        rows = await self._db.pool.fetch(
-            SQL["claim"], digest, fence.lease, fence.epoch, term.name, ordinary, suspects, seconds
-        )
-        claims = [Claim(*row[1:]) for row in rows if not row[0]]
+        fences, asked = (digest, fence.lease, fence.epoch), (ordinary, suspects, seconds)
+        with self.floor.scan() as since:
+            rows = await self._db.pool.fetch(SQL["claim"], *fences, term.name, *asked, since)
+            claimed = [row for row in rows if row[0]]
+            self.floor.saw(row[0] for row in claimed[:1])
+        claims = [Claim(*row[1:]) for row in claimed]
         if self._reshaped:
             for claim in claims:
                 if concept := self._reshaped.get(claim.concept):

@@ -1,5 +1,5 @@
 -- name: claim
-SELECT * FROM memql.claim_entries($1, $2, $3, $4, $5, $6, $7);
+SELECT * FROM memql.claim_entries($1, $2, $3, $4, $5, $6, $7, $8);
 
 -- name: close
 SELECT memql.close_entries($1, $2, $3, $4, $5, $6, $7, $8, $9);

@@ -67,7 +67,7 @@ async def stage(
 
 async def route(store: Store, request_id: str) -> str:
     """Hands a request to the connector that its source names, and gives that name."""
-    source: str | None = await store.db.pool.fetchval(SQL["route"], request_id)
+    source: str | None = await store.db.pool.fetchval(SQL["route"], request_id, UNROUTED_SECONDS)
     if source is None:
         raise NotFound("request_not_found", f"no inbound request has the id {request_id}")
     store.hints.send(topic(source))

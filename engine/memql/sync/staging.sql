@@ -12,17 +12,7 @@ WITH staged AS (
 SELECT is_new, memql.append_events(CASE WHEN is_new THEN $8::jsonb ELSE '[]' END) FROM staged;
 
 -- name: route
--- Those received before it go too, so that runs finishing out of order reorder nothing.
-WITH request AS (
-    SELECT source, seq FROM memql.inbound WHERE id = $1
-), routed AS (
-    UPDATE memql.inbound SET due_at = now() WHERE id = ANY (ARRAY(
-        SELECT id FROM memql.inbound
-        WHERE source = (SELECT source FROM request) AND seq <= (SELECT seq FROM request)
-            AND status = 'received' AND due_at > now() AND isfinite(due_at)
-        ORDER BY seq DESC LIMIT 100 FOR UPDATE SKIP LOCKED))
-)
-SELECT source FROM request;
+SELECT memql.route_request($1, $2);
 
 -- name: requeue
 UPDATE memql.inbound SET status = 'received', attempts = 0, due_at = now(), last_error = NULL

@@ -14,7 +14,8 @@ from memql.language.scope import Ambient, Scope
 from memql.language.topics import topic_matches
 from memql.language.values import Payload, Row, Value, format_instant, text
 from memql.store import events
-from memql.store.database import Connection
+from memql.store.database import IDLE_TRANSACTION_SECONDS, Connection
+from memql.store.floors import Floor
 from memql.store.programs import Loaded
 from memql.store.sql import statements
 from memql.store.store import Store
@@ -35,12 +36,14 @@ class Dispatcher:
         self._store = store
         self._runner = runner
         self._settings = settings
+        # Passing an event by would let a later one go first, so this outlasts a frozen writer.
+        self._floor = Floor(lag=2 * IDLE_TRANSACTION_SECONDS)
 
     async def serve(self) -> None:
         with self._store.hints.watch(events.TOPIC) as arrived:
             while True:
                 if not await self._dispatch():
-                    await arrived.wait(POLL_SECONDS)
+                    await arrived.wait(self._floor.patience(POLL_SECONDS))
 
     async def measure(self) -> None:
         while True:
@@ -51,7 +54,10 @@ class Dispatcher:
         """Takes a share of each automation's events, so a storm on one holds no other back."""
         store, runner, loaded = self._store, self._runner, self._store.programs.current
         room = {name: runner.room(name) for name in loaded.program.automations}
-        found = await store.db.pool.fetch(SQL["next"], room, self._settings.concurrency)
+        with self._floor.scan() as since:
+            heads = await store.db.pool.fetch(SQL["next"], room, self._settings.concurrency, since)
+            self._floor.saw(row["seq"] for row in heads)
+        found = [row for row in heads if row["event"]]
         if not found:
             return False
         runs = {}

@@ -1,5 +1,5 @@
 -- name: next
-SELECT * FROM memql.next_events($1, $2);
+SELECT * FROM memql.next_events($1, $2, $3);
 
 -- name: lock
 -- One replica opens runs at a time, so they open in order and each sees its chain's earlier ones.
@@ -22,4 +22,4 @@ FROM unnest($1::text[]) AS one;
 
 -- name: lag
 SELECT coalesce(extract(epoch FROM now() - min((event ->> 'timestamp')::timestamptz)), 0)::float8
-FROM memql.next_events('{}', 1);
+FROM memql.next_events('{}', 1, 0);

@@ -1,9 +1,13 @@
 """Looking at a queue costs the same however much finished work it keeps."""
 
+from functools import partial
+
 import pytest
 
 from memql.language.actors import Actor
 from memql.store.database import Database
+from memql.sync import inbound, queue, staging
+from memql.workflows import triggers
 from memql.workflows.history import History
 from tests.unit.store.reading import OWNER, Library
 
@@ -86,3 +90,42 @@ async def test_a_listing_reads_past_none_of_the_finished_work(db):
         pages, found = await pages_read(db, listing)
         assert len(found) == length, name
         assert 0 < pages < 30, name
+
+
+CHURN = f"""
+INSERT INTO memql.outbox (target, concept, row_id, version, action, key, due_at)
+SELECT 'acme', 'v1:t:price', 'p' || n, 1, 'upsert', '', {AGED}
+FROM generate_series(10, {FINISHED}) AS n;
+INSERT INTO memql.outbox (target, concept, row_id, version, action, key, due_at)
+SELECT target, concept, row_id, 2, action, key, NULL FROM memql.outbox;
+DELETE FROM memql.outbox;
+
+INSERT INTO memql.events (automation, event)
+SELECT 't.on' || n % 2, '{{}}' FROM generate_series(1, {FINISHED}) AS n;
+DELETE FROM memql.events WHERE seq < {FINISHED};
+
+INSERT INTO memql.inbound (id, received_at, due_at, is_text, source, headers, body)
+SELECT n, {AGED}, now(), true, 'acme', '{{}}', '' FROM generate_series({FINISHED}, 1, -1) AS n;
+UPDATE memql.inbound SET status = 'processed', due_at = NULL WHERE id <> '1';
+
+INSERT INTO memql.sync_domains (connector, concept, direction)
+VALUES ('acme', 'v1:t:item', 'inbound');
+DO $$ BEGIN FOR n IN 1..3000 LOOP UPDATE memql.sync_domains SET stale_count = n; END LOOP; END $$"""
+
+
+async def test_above_its_floor_a_queue_steps_over_no_dead_entries(db):
+    async with db.session() as elsewhere:
+        await elsewhere.execute("BEGIN; SELECT pg_current_xact_id()")
+        await db.pool.execute(CHURN)
+        now = await db.pool.fetchval("SELECT date_part('epoch', now())")
+        closing = (None, None, "acme", "delivered", ["v1:t:price"], ["p1"], [1], [1], [])
+        statements = {
+            queue.SQL["claim"]: (None, None, None, "acme", 10, 1, 5, now - 20),
+            queue.SQL["close"]: closing,
+            triggers.SQL["next"]: ({}, 10, FINISHED - 20),
+            inbound.SQL["first_due"]: ("acme", FINISHED - 20),
+            staging.SQL["route"]: ("1", 1),
+        }
+        for statement, args in statements.items():
+            pages, _ = await pages_read(db, partial(db.pool.fetch, statement, *args))
+            assert 0 < pages < 100, statement

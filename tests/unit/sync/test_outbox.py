@@ -11,7 +11,9 @@ from memql.errors import Conflict, Invalid, NotFound
 from memql.language.actors import system_actor
 from memql.language.instants import parse_instant
 from memql.language.values import decode_json
+from memql.store import floors
 from memql.store.mutations import raw_write
+from memql.sync import queue
 from memql.sync.contract import ConnectorError, NotServed, Outage, Permanent, Pushed
 from memql.sync.settings import SyncSettings
 from tests.harness import eventually
@@ -359,3 +361,21 @@ async def test_pruning_spares_dead_and_discarded_entries(launch, acme):
 
     await site.entries("delivered", 0)
     assert [entry["status"] for entry in await site.entries()] == ["dead", "discarded"]
+
+
+async def test_an_old_entry_is_retried_while_whole_scans_are_rationed(launch, acme, monkeypatch):
+    for name, value in {"QUICK_SECONDS": 0, "RATION": 1e6, "LONGEST_PAUSE": 0.3}.items():
+        monkeypatch.setattr(floors, name, value)
+    monkeypatch.setattr(queue, "Floor", lambda lag: floors.Floor(0))
+    site = await launch(ORIGIN, POLL_SECONDS=600)
+    acme.on_push = answering(Permanent("refused"), lambda entry: entry.row_id == "old")
+    await site.price("old", 1)
+    await site.entries("dead", 1)
+    for cents in range(1, 4):
+        await site.price("new", cents)
+        await site.entries("delivered", cents)
+    acme.on_push = answering(None)
+
+    await site.call("RetryOutboxEntry", all=True)
+
+    await eventually(lambda: acme.versions("old"))

@@ -28,6 +28,8 @@ CREATE TABLE memql.sync_domains (
     asked            jsonb NOT NULL DEFAULT '{}',
     PRIMARY KEY (connector, concept)
 );
+-- Each claim asks which are paused, and must not read the versions that every webhook leaves.
+CREATE INDEX sync_domains_paused ON memql.sync_domains (connector) WHERE paused;
 
 -- Entries on their way. The payload is that of the version named. A claim changes no indexed
 -- column and finds room on its page, so it costs no index write.
@@ -90,16 +92,17 @@ CREATE TABLE memql.remote_ids (
 CREATE FUNCTION memql.lock_outbox(target text) RETURNS void LANGUAGE sql
     RETURN pg_advisory_xact_lock(hashtextextended('memql outbox ' || target, 0));
 
--- Looks at the oldest due entries, and at most one suspect. It claims each that is first in its
--- row and not paused, counting the attempt, and sets the others `behind`.
+-- Looks at the oldest entries due `since`, and at most one suspect. It claims each that is first in
+-- its row and not paused, counting the attempt, and sets the others behind. Those have no `came_due`.
+-- Both times are seconds since the epoch.
 --
 -- Here and below, entries are found by scalar subqueries and changed by ctid alone. Given any choice,
 -- a plan made while the queue was empty would go on scanning it.
 CREATE FUNCTION memql.claim_entries(
     program text, lease text, lease_epoch bigint,
-    connector text, ordinary int, suspects int, seconds float8
+    connector text, ordinary int, suspects int, seconds float8, since float8
 ) RETURNS TABLE (
-    behind boolean, key text, concept text, row_id text, version bigint, action text,
+    came_due float8, key text, concept text, row_id text, version bigint, action text,
     payload bytea, remote_id text, uncertain boolean, attempts int, suspect boolean
 ) LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
@@ -125,19 +128,19 @@ BEGIN
                 AND earlier.version < e.version
             LIMIT 1) AS waits
         FROM memql.outbox e
-        WHERE target = connector AND suspect = is_suspect AND due_at <= now()
-            AND claimed_until IS NULL
+        WHERE target = connector AND suspect = is_suspect
+            AND due_at BETWEEN to_timestamp(since) AND now() AND claimed_until IS NULL
         ORDER BY due_at, seq LIMIT most) oldest;
     RETURN QUERY
     UPDATE memql.outbox SET due_at = NULL WHERE ctid = ANY (waiting)
-    RETURNING true, key, '', '', 0::bigint, '', NULL::bytea, NULL, false, 0, false;
+    RETURNING NULL::float8, key, '', '', 0::bigint, '', NULL::bytea, NULL, false, 0, false;
     RETURN QUERY
     WITH claimed AS (
         UPDATE memql.outbox SET claimed_until = until, attempts = attempts + 1
         WHERE ctid = ANY (due)
         RETURNING *
     )
-    SELECT false, e.key, e.concept, e.row_id, e.version, e.action,
+    SELECT date_part('epoch', e.due_at), e.key, e.concept, e.row_id, e.version, e.action,
         (SELECT convert_to(v.payload::text, 'UTF8') FROM memql.versions v
             WHERE (v.concept, v.id, v.version) = (e.concept, e.row_id, e.version)),
         known.remote_id, e.tried OR e.version <> coalesce(known.version, 0) + 1,
@@ -174,7 +177,10 @@ BEGIN
     SELECT seq, version, created_at, attempts, outcome, target, concept, row_id, action, key,
         CASE WHEN outcome = 'dead' THEN last_error END
     FROM closed;
-    IF EXISTS (SELECT FROM memql.outbox WHERE due_at IS NULL) THEN
+    -- Asking first saves a look-up for each row, but may have many dead entries to step over.
+    IF (CASE WHEN cardinality(row_ids) < 100 THEN true
+        ELSE EXISTS (SELECT FROM memql.outbox WHERE due_at IS NULL) END)
+    THEN
         UPDATE memql.outbox SET due_at = created_at WHERE ctid = ANY (ARRAY(
             SELECT (
                 SELECT ctid FROM memql.outbox
@@ -220,6 +226,25 @@ CREATE INDEX inbound_failed ON memql.inbound (source, processed_at) WHERE status
 CREATE INDEX inbound_by_age ON memql.inbound (received_at);
 -- For listings. Its collation keeps the drain's statements off it, since it is full of dead entries.
 CREATE INDEX inbound_by_status ON memql.inbound (status COLLATE "C", received_at);
+
+-- Makes a request due, and gives its source. Those received before it go too, so that runs
+-- finishing out of order reorder nothing. Any older than `unrouted` seconds are due already.
+CREATE FUNCTION memql.route_request(request text, unrouted float8) RETURNS text LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET enable_seqscan = off SET enable_bitmapscan = off
+SET jit = off AS $$
+DECLARE
+    routed record;
+BEGIN
+    SELECT source, received_at INTO routed FROM memql.inbound WHERE id = request;
+    UPDATE memql.inbound SET due_at = now() WHERE id = ANY (ARRAY(
+        SELECT id FROM memql.inbound
+        WHERE received_at BETWEEN now() - make_interval(secs => unrouted) AND routed.received_at
+            AND source = routed.source AND status = 'received'
+            -- With coalesce, the planner cannot turn to the queue's index and its dead entries.
+            AND coalesce(due_at > now() AND isfinite(due_at), false)
+        ORDER BY received_at DESC LIMIT 100 FOR UPDATE SKIP LOCKED));
+    RETURN routed.source;
+END $$;
 
 -- Records to ask the origin about. Doubts about one record share a row, and so a request.
 CREATE TABLE memql.refetches (

@@ -100,21 +100,27 @@ BEGIN
     SELECT * FROM jsonb_to_recordset(events) AS e(automation text, event jsonb, cause jsonb);
 END $$;
 
--- The oldest events of each automation that has any: as many as `room` gives it, or else `share`.
+-- The oldest events from `since` of each automation that has any: as many as `room` gives it, or
+-- else `share`. One with no room gives only the number of its first.
 -- The settings keep a plan made on the empty table from scanning a backlog.
-CREATE FUNCTION memql.next_events(room jsonb, share int) RETURNS SETOF memql.events
-LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
+CREATE FUNCTION memql.next_events(room jsonb, share int, since bigint) RETURNS SETOF memql.events
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET enable_seqscan = off
     SET enable_bitmapscan = off SET jit = off
 AS $$
 DECLARE
+    head memql.events;
     name text COLLATE "C" := '';
 BEGIN
     LOOP
-        SELECT automation INTO name FROM memql.events WHERE automation > name
-        ORDER BY automation LIMIT 1;
+        SELECT automation, seq INTO head.automation, head.seq FROM memql.events
+        WHERE automation > name AND seq >= since ORDER BY automation, seq LIMIT 1;
         EXIT WHEN NOT FOUND;
-        RETURN QUERY SELECT * FROM memql.events WHERE automation = name
+        name := head.automation;
+        RETURN QUERY SELECT * FROM memql.events WHERE automation = name AND seq >= head.seq
         ORDER BY seq LIMIT greatest(0, coalesce((room ->> name)::int, share));
+        IF NOT FOUND THEN
+            RETURN NEXT head;
+        END IF;
     END LOOP;
 END $$;
 

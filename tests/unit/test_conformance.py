@@ -15,7 +15,6 @@ CORPUS = Path(__file__).parents[3] / "shared" / "conformance"
 NOW = "2026-01-02T03:04:05Z"
 STAND_INS = {
     "cluster": {"concepts.memql": "concept node { nodeType string }"},
-    "work": {"concepts.memql": "concept goal { status string }"},
     "forge": {"concepts.memql": "concept request { title string }"},
 }
 

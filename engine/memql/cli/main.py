@@ -10,11 +10,13 @@ from memql.cli import (
     artifact,
     bundle,
     call,
+    catalog,
     check,
     connector,
     dev,
     effect,
     erase,
+    goal,
     key,
     outbox,
     pipeline,
@@ -56,6 +58,8 @@ app.add_typer(approval.app, name="approval", no_args_is_help=True)
 app.add_typer(artifact.app, name="artifact", no_args_is_help=True)
 app.add_typer(release.app, name="release", no_args_is_help=True)
 app.add_typer(revision.app, name="revision", no_args_is_help=True)
+app.add_typer(goal.app, name="goal", no_args_is_help=True)
+app.add_typer(catalog.app, name="catalog", no_args_is_help=True)
 app.add_typer(worker.app, name="worker", no_args_is_help=True)
 
 

@@ -6,6 +6,7 @@ from typing import Final
 
 from asyncpg import Record
 
+from memql.erasure import goals
 from memql.erasure.clues import Clues
 from memql.errors import Conflict
 from memql.language.values import Payload
@@ -27,6 +28,7 @@ async def forget(transaction: Transaction, concept_id: str, clues: Clues) -> Pay
     ids = [run["id"] for run in runs]
     effects = await connection.fetchval(SQL["blank_effects"], ids, clues.values)
     await connection.execute(SQL["drop_claims"], clues.values)
+    await goals.forget(connection, ids, clues.values)
     return {
         "events": len(events),
         "runs": len(runs),
@@ -38,7 +40,9 @@ async def forget(transaction: Transaction, concept_id: str, clues: Clues) -> Pay
 async def forget_triggers(transaction: Transaction, ids: Sequence[str], since: datetime) -> None:
     """The events of the rows with these canonical ids, and the runs that they have started."""
     await transaction.connection.execute(SQL["drop_events_of"], ids)
-    await _blank(transaction, await transaction.connection.fetch(SQL["families_of"], ids, since))
+    runs = await transaction.connection.fetch(SQL["families_of"], ids, since)
+    await _blank(transaction, runs)
+    await goals.forget(transaction.connection, [run["id"] for run in runs], [])
 
 
 async def _blank(transaction: Transaction, runs: Sequence[Record]) -> None:

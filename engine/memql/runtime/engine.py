@@ -25,6 +25,7 @@ from memql.roles import BFF, DRAIN
 from memql.runtime.admission import compile_source
 from memql.runtime.secrets import Secrets
 from memql.runtime.settings import Settings
+from memql.spine.service import Spine
 from memql.store import indexes, replicas, restores, retention, seeds, users
 from memql.store.database import Database
 from memql.store.keys import OWNER, Keys
@@ -92,6 +93,8 @@ class Engine:
         )
         self.workflows.executors |= self.pipelines.builtins
         self.workflows.schedule_conditions |= self.pipelines.schedule_conditions
+        self.spine = Spine(self.store, self.models, self.approvals, self.artifacts, perform)
+        self.workflows.executors |= self.spine.builtins
         revisions = Revisions(self.store, self.reads, self.approvals, self.models)
         self.workflows.executors |= revisions.builtins
 
@@ -134,6 +137,7 @@ class Engine:
             if BFF in self.roles:
                 start("keys", self.keys.follow)
                 start("artifacts", self.artifact_service.maintain)
+                start("goals", self.spine.maintain)
                 start("seeds", self._plant_seeds)
                 start("upkeep", lambda: self.leases.hold("upkeep", lambda _: self._upkeep()))
             else:

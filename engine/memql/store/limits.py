@@ -8,6 +8,7 @@ from memql.language.constructs import Builtin, Construct, Logic, Query
 
 # By executor, since a bundle can give any of them a second name in its own domain.
 READING: Final = {
+    "workListCatalog",
     *("dataOrigins", "datasyncStatus", "datasyncJob", "datasyncListRejected", "datasyncListOutbox"),
     *("workflowsListRuns", "workflowsShowRun", "workflowsListAutomations"),
     *("artifactsList", "artifactsShow", "pipelinesList", "pipelinesShow", "pipelinesLog"),
@@ -23,6 +24,10 @@ CONFINED: Final = {
     *("revisionFacts", "revisionDraft", "revisionApply", "approvalsAwait"),
 }
 """The builtins that neither show nor change what belongs to a domain out of the key's reach."""
+INHERITING: Final = {
+    *("workCreateGoal", "workPursue", "workListGoals", "workShowGoal", "workCancelGoal"),
+}
+"""The builtins of goals, which keep to the limits of the key that asked."""
 
 
 def admit_construct(construct: Construct, actor: Actor) -> None:
@@ -32,6 +37,8 @@ def admit_construct(construct: Construct, actor: Actor) -> None:
     if not isinstance(construct, Builtin):
         if not isinstance(construct, Query | Logic):
             admit_change(f"call {construct.name}", actor)
+        return
+    if construct.executor in INHERITING:
         return
     if construct.executor not in READING:
         admit_change(f"call {construct.name}", actor)

@@ -1,0 +1,1 @@
+"""The Spine: a goal becomes a run, by a recipe that users can replace."""

@@ -1,0 +1,107 @@
+"""An answer or a file: the phase that lays out its parts, and the making of each."""
+
+import re
+from dataclasses import replace
+from typing import Final
+
+import msgspec
+
+from memql.effects.artifacts.records import Producer
+from memql.errors import Invalid
+from memql.language.program import resolve
+from memql.language.values import Payload, Value
+from memql.spine import conversation
+from memql.spine.conversation import Conversation
+from memql.spine.plans import Classification, Part, Plan
+from memql.spine.pursuit import Pursuit
+from memql.spine.snapshot import DRAFT
+
+MAX_PARTS: Final = 32
+_WRITTEN: Final = ("answer", "section")
+_FILE_NAME: Final = re.compile(r"\w[-\w .]{0,79}\.(md|txt|csv|json)")
+"""A model may have chosen it, so it is no path, and nothing that a browser or a shell would run."""
+
+
+async def lay_out(pursuit: Pursuit, kind: Classification, mode: str) -> Plan | str:
+    """Runs the draft phase. Text says why what it laid out will not do."""
+    parts: list[Part] = []
+
+    async def facts(_: Payload) -> Value:
+        return {
+            "goal": pursuit.goal.statement,
+            "mode": mode,
+            "usesData": kind.uses_data,
+            "file": kind.requires_file,
+            "fileName": kind.file_name if _FILE_NAME.fullmatch(kind.file_name or "") else None,
+            "sections": kind.sections,
+            "tools": [tool.name for tool in conversation.offered(pursuit).values()],
+        }
+
+    async def append(args: Payload) -> Value:
+        given = {name: value for name, value in args.items() if value is not None}
+        part = msgspec.convert(given, Part, strict=False)
+        if fault := _fault_in(part, parts):
+            raise Invalid("spine_invalid", f"spineDraftAppend: {fault}")
+        if part.kind != "file":
+            resolve("prompt", pursuit.recipes.program.prompts, part.prompt)
+        parts.append(part)
+        return True
+
+    operations = pursuit.scope({"spineDraftFacts": facts, "spineDraftAppend": append})
+    await pursuit.recipes.run(DRAFT, {}, operations)
+    if not any(part.kind in _WRITTEN for part in parts):
+        return "the draft phase laid out neither an answer nor a section"
+    if kind.requires_file and parts[-1].kind != "file":
+        return "the goal asks for a file, and the draft phase laid out none"
+    return Plan("answer", parts=parts)
+
+
+def _fault_in(part: Part, earlier: list[Part]) -> str | None:
+    if len(earlier) >= MAX_PARTS or (earlier and earlier[-1].kind == "file"):
+        return f"there are at most {MAX_PARTS} parts, and none comes after the file"
+    if part.kind == "file":
+        is_named = _FILE_NAME.fullmatch(part.name)
+        return None if is_named else "a file needs a name that ends in .md, .txt, .csv or .json"
+    if part.kind == "section" and not part.section:
+        return "a section needs its heading, as `section`"
+    return None if part.prompt else f"the {part.kind} needs a prompt"
+
+
+async def carry_out(pursuit: Pursuit, plan: Plan) -> Payload:
+    notes: list[str] = []
+    written: list[str] = []
+    for part in plan.parts:
+        if part.kind == "file":
+            answer = "\n\n".join(written)
+            return {"answer": answer, "file": await _store(pursuit, part.name, f"{answer}\n")}
+        made = await _write(pursuit, part, notes)
+        if part.kind == "research":
+            notes.append(made)
+        else:
+            written.append(f"## {part.section}\n\n{made}" if part.kind == "section" else made)
+    return {"answer": "\n\n".join(written)}
+
+
+async def _write(pursuit: Pursuit, part: Part, notes: list[str]) -> str:
+    """The prompt is the system message, which never holds what came from a row."""
+    facts = {"instruction": part.instruction, "section": part.section}
+    request = pursuit.request(part.prompt, facts, role="system")
+    asked = pursuit.request("planner.stateGoal", {"notes": notes}).messages
+    request = replace(
+        request, messages=[*request.messages, *asked], touches=conversation.touches(pursuit)
+    )
+    if part.kind == "section":
+        part = msgspec.structs.replace(part, tools=[], grounded=False)
+    return await Conversation(pursuit, part).hold(request)
+
+
+async def _store(pursuit: Pursuit, name: str, content: str) -> Value:
+    goal = pursuit.goal
+    producer = Producer(pursuit.asker.user_id, str(goal.run), "file")
+
+    async def put(_: str) -> Value:
+        media_type = "text/markdown" if name.endswith(".md") else None
+        kept = await pursuit.parts.artifacts.put_bytes(producer, name, content.encode(), media_type)
+        return {"name": name, "artifactId": kept.id, "size": kept.size, "sha256": kept.sha256}
+
+    return await pursuit.act(f"file {name}", put)

@@ -1,0 +1,121 @@
+"""A model writes an automation, stage by stage. Only what the checker passed can become a plan."""
+
+from typing import Final
+
+from memql.errors import Conflict, Invalid, MemqlError
+from memql.language.constructs import Construct, Query
+from memql.language.program import Program
+from memql.language.schemas import object_schema
+from memql.language.values import Payload, Value
+from memql.models.messages import Reply
+from memql.spine import automations, words
+from memql.spine.plans import Plan
+from memql.spine.pursuit import Pursuit
+
+MAX_REPAIRS: Final = 4
+MAX_DESCRIBED: Final = 100
+_FOLDERS: Final = {"query": "queries", "logic": "logic"}
+
+
+class Authoring:
+    def __init__(self, pursuit: Pursuit, failure: Payload | None) -> None:
+        """`failure` is that of the goal's last plan."""
+        self._pursuit = pursuit
+        self._failure = failure
+        self._design: str | None = None
+        self._sources: list[str] = []
+        self._problems: list[str] = []
+        """What was wrong with each source, as far as they have been validated."""
+
+    async def design(self, args: Payload) -> Value:
+        _require(self._design is None, "spineDesign is called once")
+        request = self._pursuit.request(args.get("prompt") or "planner.designSource", self._facts())
+        self._design = await self._pursuit.ask(request, Reply.as_text)
+        return True
+
+    async def emit(self, args: Payload) -> Value:
+        _require(self._design is not None and not self._sources, "spineEmit follows spineDesign")
+        return await self._write(args.get("prompt") or "planner.emitSource", {})
+
+    async def validate(self, _: Payload) -> Value:
+        _require(bool(self._sources), "spineValidate follows spineEmit")
+
+        async def problem() -> Value:
+            try:
+                await self.plan()
+            except MemqlError as error:
+                return error.message
+            return None
+
+        found = await self._pursuit.once("validation", problem)
+        if found and len(self._problems) < len(self._sources):
+            self._problems.append(found)
+        return {"ok": not found, "message": found or ""}
+
+    async def repair(self, args: Payload) -> Value:
+        sources, problems = self._sources, self._problems
+        _require(0 < len(problems) == len(sources), "spineRepair follows a failed spineValidate")
+        is_stuck = sources[-1] in sources[:-1] or problems[-3:] == [problems[-1]] * 3
+        if is_stuck or len(sources) > MAX_REPAIRS:
+            message = f"after {len(sources)} tries the model's source is still refused"
+            raise Conflict("source_unrepaired", f"{message}: {problems[-1]}")
+        facts = {"source": sources[-1], "problem": problems[-1]}
+        return await self._write(args.get("prompt") or "planner.emitSource", facts)
+
+    async def plan(self) -> Plan:
+        """Checks the source anew, whatever the recipe made of a validation."""
+        _require(bool(self._sources), "spinePersist follows spineEmit")
+        pursuit, plan = self._pursuit, Plan("authored", source=self._sources[-1])
+        found = await automations.admitted(pursuit.loaded, plan, pursuit.asker, pursuit.reads_only)
+        plan.args = {k: v for k, v in pursuit.goal.input.items() if k in found.args.fields}
+        found.args.validate(plan.args)
+        return plan
+
+    async def _write(self, prompt: str, facts: Payload) -> Value:
+        request = self._pursuit.request(prompt, self._facts() | facts)
+        self._sources.append(await self._pursuit.ask(request, Reply.as_code))
+        return True
+
+    def _facts(self) -> Payload:
+        return {"constructs": self._callable(), "design": self._design, "failure": self._failure}
+
+    def _callable(self) -> list[Payload]:
+        """What the asker may call, beginning with what shares most words with the goal."""
+        pursuit, program = self._pursuit, self._pursuit.loaded.program
+        wanted, found = set(words.gist(pursuit.goal.statement)), []
+        for kind in automations.KINDS[:-1]:
+            for construct in program.by_kind[kind].values():
+                try:
+                    automations.admit(program, construct, pursuit.asker, pursuit.reads_only)
+                except MemqlError:
+                    continue
+                about = f"{construct.name} {construct.description}".casefold()
+                found.append((-sum(word in about for word in wanted), kind, construct))
+        found.sort(key=lambda one: (one[0], one[2].name))
+        return [_described(program, kind, one) for _, kind, one in found[:MAX_DESCRIBED]]
+
+
+def _described(program: Program, kind: str, construct: Construct) -> Payload:
+    namespace, _, name = construct.name.rpartition(".")
+    return {
+        "kind": kind,
+        "name": name,
+        "use": f"use {namespace.replace(':', '.')}.{_FOLDERS.get(kind, kind + 's')}.{{ {name} }}",
+        "description": construct.description,
+        "args": object_schema(construct.args.fields),
+        "gives": _given(program, construct) if isinstance(construct, Query) else None,
+    }
+
+
+def _given(program: Program, query: Query) -> Value:
+    """An example of its result, with each field's name for its value."""
+    if query.count:
+        return {"count": "count"}
+    fields = program.concepts[query.concept].schema.fields
+    names = query.shape or ["id", *(name for name in fields if not fields[name].internal)]
+    return [{name: name for name in names}]
+
+
+def _require(holds: bool, rule: str) -> None:
+    if not holds:
+        raise Invalid("spine_invalid", f"the Spine calls its operations out of order: {rule}")

@@ -1,0 +1,111 @@
+"""An automation that a model wrote, or that the catalog holds. It can do what its asker can."""
+
+import asyncio
+import functools
+from dataclasses import replace
+from typing import Final
+
+from memql.errors import Forbidden, Invalid, MemqlError
+from memql.language import steps
+from memql.language.actors import Actor
+from memql.language.constructs import Automation, Builtin, Construct, Mode
+from memql.language.program import Program, find
+from memql.language.values import Payload, Value, format_instant
+from memql.models import tools
+from memql.models.service import AI
+from memql.spine.plans import Plan
+from memql.spine.pursuit import Pursuit
+from memql.store.programs import Loaded
+from memql.workflows import personal, results
+from memql.workflows.interpreter import Budget, Interpreter
+from memql.workflows.reach import call_graph, calls, statements
+
+KINDS: Final = ("query", "mutation", "logic", "automation", "builtin")
+
+
+async def admitted(loaded: Loaded, plan: Plan, actor: Actor, reads_only: bool) -> Automation:
+    """Raises unless the actor could have made each of its calls by hand."""
+    program = loaded.program
+    if plan.template:
+        automation = find("template", program.automations, plan.template)
+        if not automation.template:
+            raise Invalid("automation_source_invalid", f"{automation.name} is not a @template")
+        called: list[Construct] = [automation]
+    else:
+        automation = await asyncio.to_thread(_checked, loaded, plan.source)
+        called = [_target(program, call) for call in calls(automation.body)]
+    for construct in called:
+        admit(program, construct, actor, reads_only)
+    return automation
+
+
+def admit(program: Program, construct: Construct, actor: Actor, reads_only: bool) -> None:
+    is_ai = isinstance(construct, Builtin) and construct.executor == AI
+    if not is_ai and (construct.origin == "core" or isinstance(construct, Builtin)):
+        message = f"a goal calls the bundles' constructs and `ai`, so not {construct.name}"
+        raise Forbidden("call_forbidden", message)
+    tools.admit_direct(construct, actor)
+    if reads_only and tools.changes_anything(program, construct):
+        message = f"this goal may only read, and {construct.name} makes changes"
+        raise Forbidden("goal_read_only", message)
+
+
+async def carry_out(pursuit: Pursuit, plan: Plan) -> Value:
+    automation = await admitted(pursuit.loaded, plan, pursuit.asker, pursuit.reads_only)
+    if plan.template:
+        return await _call(pursuit, "automation", automation.name, plan.args)
+    automation.args.validate(plan.args)
+    body = _Body(pursuit)
+    return await body.automation(automation, body.scope(plan.args))
+
+
+async def changes_anything(pursuit: Pursuit, plan: Plan) -> bool:
+    automation = await admitted(pursuit.loaded, plan, pursuit.asker, pursuit.reads_only)
+    return tools.changes_anything(pursuit.loaded.program, automation)
+
+
+class _Body(Interpreter):
+    """Like a client, it sees neither secrets nor `@internal` fields."""
+
+    def __init__(self, pursuit: Pursuit) -> None:
+        ambient = replace(pursuit.store.ambient, secrets={})
+        now = format_instant(pursuit.goal.created_at)
+        super().__init__(pursuit.loaded.program, pursuit.asker, ambient, now, Budget())
+        self._pursuit = pursuit
+
+    async def call(self, step: steps.Call, args: Payload, key: str) -> Value:
+        result = await _call(self._pursuit, step.kind, step.target, args)
+        return results.without_internals(self._pursuit.store.program.concepts, result)
+
+
+async def _call(pursuit: Pursuit, kind: steps.CallKind, target: str, args: Payload) -> Value:
+    """Going round a destructive tool, to what it would have called, waits for a person too."""
+    program = pursuit.loaded.program
+    guarded = {tools.target_of(program, t) for t in program.tools.values() if tools.is_guarded(t)}
+    if guarded & call_graph(program, program.by_kind[kind][target]).keys():
+        await pursuit.confirm(f"Call the {kind} {target}", {kind: target, "arguments": args})
+    return await pursuit.call(kind, target, args)
+
+
+@functools.lru_cache(maxsize=64)
+def _checked(loaded: Loaded, source: str) -> Automation:
+    _, automation = personal.checked_automation(loaded, "goal", source)
+    is_plain = automation.mode == Mode() and not (automation.journal or automation.disabled)
+    if not (automation.template and is_plain and automation.roles is None):
+        raise _refused("write @template above it, and no trigger, mode, journal or gate")
+    for step in statements(automation.body):
+        if isinstance(step, steps.Publish):
+            raise _refused(f"line {step.line}: a goal cannot publish")
+        if isinstance(step, steps.Parallel) or (isinstance(step, steps.For) and step.parallel > 1):
+            raise _refused(f"line {step.line}: a goal takes one step at a time, so no `parallel`")
+    return automation
+
+
+def _target(program: Program, call: steps.Call) -> Construct:
+    if call.kind not in KINDS or call.target not in program.by_kind[call.kind]:
+        raise _refused(f"line {call.line}: a goal calls neither an action nor itself")
+    return program.by_kind[call.kind][call.target]
+
+
+def _refused(message: str) -> MemqlError:
+    return Invalid("automation_source_invalid", message)

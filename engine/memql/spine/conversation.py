@@ -1,0 +1,190 @@
+"""The tool loop. What a model may call is fixed before it sees a row, so no row can add to it."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Final
+
+from memql.errors import Conflict, Invalid, MemqlError, TooLarge
+from memql.language.models import CallHandler, Tool, WebhookHandler
+from memql.language.scope import Scope
+from memql.language.validation import storable
+from memql.language.values import Payload, Value, as_plain, parse_json, text
+from memql.models import tools
+from memql.models.messages import Reply, Request, ToolCall, malformed
+from memql.models.prompts import touched
+from memql.spine import recovery
+from memql.spine.plans import Part
+from memql.spine.pursuit import Pursuit
+from memql.spine.snapshot import FALLBACK
+from memql.store.links import result_for_client
+from memql.workflows.interpreter import Halt
+from memql.workflows.journal import interrupts
+from memql.workflows.runs import own_name
+
+MAX_TOOLS: Final = 128
+MAX_CALLS_PER_TURN: Final = 32
+MAX_RESULT_CHARACTERS: Final = 24_000
+_INCOMPLETE: Final = "There may be more than is shown here. Narrow the call, or say so."
+
+
+def offered(pursuit: Pursuit, names: list[str] | None = None) -> dict[str, Tool]:
+    found = tools.offered(pursuit.loaded.program, pursuit.asker, pursuit.reads_only)
+    return {key: tool for key, tool in found.items() if names is None or _is_among(tool, names)}
+
+
+def touches(pursuit: Pursuit) -> frozenset[str]:
+    program = pursuit.loaded.program
+    targets = (tools.target_of(program, tool) for tool in offered(pursuit).values())
+    return touched(program, filter(None, targets))
+
+
+class Conversation:
+    def __init__(self, pursuit: Pursuit, part: Part) -> None:
+        self._pursuit = pursuit
+        self._program = pursuit.loaded.program
+        self._part = part
+        self._tools = offered(pursuit, part.tools)
+        self._needs_tool = part.grounded
+        self._unmended: dict[Tool | None, MemqlError] = {}
+        """How each changing tool's last call failed and, under None, the last call of all."""
+
+    async def hold(self, request: Request) -> str:
+        """Gives the model's last word."""
+        if self._needs_tool and not self._tools:
+            message = "this goal needs the business's data, and no tool is open to its asker"
+            raise Conflict("tool_missing", f"{message}; declare a `tool` in a bundle")
+        if len(self._tools) > MAX_TOOLS:
+            message = f"a model is offered at most {MAX_TOOLS} tools; have the Spine name some"
+            raise TooLarge("too_many_tools", message)
+        described = [tools.described(name, tool) for name, tool in self._tools.items()]
+        for _ in range(self._part.max_turns):
+            request = replace(request, tools=described, needs_tool=self._needs_tool)
+            reply = await self._pursuit.ask(request, self._read)
+            if not reply.tool_calls:
+                for failure in self._unmended.values():  # the model may well say that all is done
+                    raise failure
+                return reply.as_text()
+            results = [
+                {"role": "tool", "tool_call_id": call.id, "content": text(await self._serve(call))}
+                for call in reply.tool_calls
+            ]
+            request = replace(request, messages=[*request.messages, _said(reply), *results])
+        message = f"the model was still calling tools after {self._part.max_turns} turns"
+        raise Conflict("turns_exceeded", message)
+
+    def _read(self, reply: Reply) -> Reply:
+        """One bad call refuses the whole reply, before any of its calls is made."""
+        reply.check()
+        if not reply.tool_calls:
+            if self._needs_tool:
+                raise malformed("it called no tool, so it cannot know the data")
+            reply.as_text()
+        if len(reply.tool_calls) > MAX_CALLS_PER_TURN:
+            raise malformed(f"it calls more than {MAX_CALLS_PER_TURN} tools at once")
+        for call in reply.tool_calls:
+            if call.name not in self._tools:
+                known = ", ".join(self._tools) or "none"
+                message = f"the model called `{call.name[:64]}`, and its tools are: {known}"
+                raise Invalid(recovery.TOOL_UNKNOWN, message)
+            _written(call)
+        return reply
+
+    async def _serve(self, call: ToolCall) -> Payload:
+        """What the model is told. After a failure, the fallback recipe chooses."""
+        asked = tool = self._tools[call.name]
+        tried = []
+        while True:
+            try:
+                told = await self._use(tool, _written(call))
+            except MemqlError as error:
+                if isinstance(error, Halt) or interrupts(error):
+                    raise
+                tried.append(tool)
+                if other := await self._fall_back(tried, error):
+                    tool = other
+                    continue
+                self._unmended[None] = error
+                if tools.changes_anything(self._program, asked):
+                    self._unmended[asked] = error
+                return {"error": {"code": error.code, "message": error.message}}
+            self._needs_tool = False
+            self._unmended = {k: v for k, v in self._unmended.items() if k not in (None, asked)}
+            return told
+
+    async def _fall_back(self, tried: list[Tool], error: MemqlError) -> Tool | None:
+        """Another tool to give the same arguments, or None to report the failure to the model."""
+        facts = recovery.described(error) | {"tool": tried[-1].name}
+        choose = partial(self._pursuit.recipes.run, FALLBACK, facts, {})
+        match await self._pursuit.once(f"fallback from {tried[-1].name}", choose):
+            case {"act": "report"}:
+                return None
+            case {"act": "use", "tool": str(name)}:
+                for other in self._tools.values():
+                    if _is_among(other, [name]) and other not in tried:
+                        return other
+                raise error
+            case {"act": "fail"}:
+                raise error
+        message = f"after {error.code}, the fallback recipe must return the act report, use or fail"
+        raise Halt("spine_invalid", message)
+
+    async def _use(self, tool: Tool, written: Payload) -> Payload:
+        pursuit, goal, asker = self._pursuit, self._pursuit.goal, self._pursuit.asker
+        known = {"goalId": str(goal.id), "runId": str(goal.run), "userId": asker.user_id}
+        args = tools.arguments(tool, written, goal.input | known)
+        if tools.is_guarded(tool):
+            await pursuit.confirm(
+                f"Use the tool {tool.name}", {"tool": tool.name, "arguments": args}
+            )
+        scope = Scope(args, asker, pursuit.store.ambient)
+        if isinstance(tool.handler, WebhookHandler):
+            capability, request = tools.request_of(tool.handler, scope, pursuit.parts.destinations)
+            send = partial(pursuit.parts.perform, capability, request, actor=asker, surface=None)
+            reply = await pursuit.act(f"webhook {tool.name}", lambda name: send(operation=name))
+            return _bounded(reply["body"], None)
+        assert isinstance(tool.handler, CallHandler)
+        call = tools.call_of(self._program, tool.handler, scope)
+        result = as_plain(await pursuit.call(call.kind, call.target, call.args))
+        return _bounded(result_for_client(pursuit.store.program.concepts, result), call.page_size)
+
+
+def _is_among(tool: Tool, names: list[str]) -> bool:
+    return tool.name in names or own_name(tool.name) in names
+
+
+def _written(call: ToolCall) -> Payload:
+    try:
+        written = parse_json(call.arguments.strip() or "{}")
+        storable(written, "arguments")
+    except Invalid:
+        written = None
+    if not isinstance(written, dict):
+        raise malformed(f"its arguments for {call.name} are not a JSON object")
+    return written
+
+
+def _said(reply: Reply) -> Payload:
+    calls = [
+        {
+            "id": call.id,
+            "type": "function",
+            "function": {"name": call.name, "arguments": text(_written(call))},
+        }
+        for call in reply.tool_calls
+    ]
+    return {"role": "assistant", "content": reply.content, "tool_calls": calls}
+
+
+def _bounded(result: Value, page_size: int | None) -> Payload:
+    """A model that is shown a part is told so."""
+    if not isinstance(result, list):
+        if len(whole := text(result)) <= MAX_RESULT_CHARACTERS:
+            return {"result": result}
+        return {"result": whole[:MAX_RESULT_CHARACTERS], "incomplete": _INCOMPLETE}
+    shown, room = [], MAX_RESULT_CHARACTERS
+    for item in result[:page_size]:
+        if (room := room - len(text(item)) - 1) < 0:
+            break
+        shown.append(item)
+    is_whole = len(shown) == len(result) != page_size
+    return {"result": shown} if is_whole else {"result": shown, "incomplete": _INCOMPLETE}

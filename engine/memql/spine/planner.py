@@ -1,0 +1,109 @@
+"""The one step of a goal's run: plans it by its frozen Spine, and carries the plan out."""
+
+import asyncio
+from typing import Final
+
+import msgspec
+import prometheus_client
+
+from memql.errors import Forbidden, MemqlError
+from memql.language.actors import Actor
+from memql.language.values import Payload, Value
+from memql.models import budgets
+from memql.models.budgets import Ceilings
+from memql.spine import answers, automations, goals, snapshot
+from memql.spine.planning import Planning
+from memql.spine.plans import Plan
+from memql.spine.pursuit import Parts, Pursuit
+from memql.workflows.context import current_step, lift_deadline
+from memql.workflows.journal import interrupts
+
+GOALS: Final = prometheus_client.Counter(
+    "memql_goals_total", "Goals that have ended on this replica.", ["route", "status"]
+)
+BUDGET_USED: Final = prometheus_client.Histogram(
+    "memql_goal_budget_used_ratio",
+    "The share of each ceiling that a goal had used when it ended.",
+    ["ceiling"],
+    buckets=(0.1, 0.25, 0.5, 0.75, 0.9, 1),
+)
+
+
+async def pursue(parts: Parts, _: Payload, asker: Actor) -> Value:
+    step, store = current_step.get(), parts.store
+    goal = await goals.of_run(store.db, step.run) if step else None
+    if step is None or goal is None:
+        raise Forbidden("scope_required", "this is a goal's own step; call work.createGoal")
+    lift_deadline()
+    loaded = await store.programs.load(goal.spine.program)
+    recipes = await snapshot.thaw(goal.spine, loaded, asker, store.ambient)
+    deadline = asyncio.timeout(None)
+    pursuit = Pursuit(parts, goal, loaded, recipes, step, deadline)
+    try:
+        result = await _in_time(pursuit, deadline)
+    except MemqlError as error:
+        if not interrupts(error):
+            await _conclude(pursuit, "failed")
+        raise
+    await _conclude(pursuit, "succeeded")
+    return result
+
+
+async def _in_time(pursuit: Pursuit, deadline: asyncio.Timeout) -> Value:
+    try:
+        async with deadline:
+            await pursuit.lower(Ceilings())
+            return await _plan_and_carry_out(pursuit)
+    except TimeoutError:
+        if not deadline.expired():
+            raise
+        raise pursuit.out_of_time() from None
+
+
+async def _plan_and_carry_out(pursuit: Pursuit) -> Value:
+    failed: list[Plan] = []
+    while True:
+        plan = await _plan(pursuit, failed)
+        pursuit.route = plan.route
+        pursuit.begin(f"run{len(failed) + 1}")
+        try:
+            if plan.route == "answer":
+                return await answers.carry_out(pursuit, plan)
+            return {"answer": await automations.carry_out(pursuit, plan)}
+        except MemqlError as error:
+            if error is not pursuit.replan_after or pursuit.has_changed:
+                raise
+            failed.append(plan)
+            # The failure may quote a row, and the model that reads it must gain nothing by that.
+            pursuit.reads_only |= not await automations.changes_anything(pursuit, plan)
+
+
+async def _plan(pursuit: Pursuit, failed: list[Plan]) -> Plan:
+    pursuit.route, earlier = "", pursuit.replan_after
+    pursuit.begin(f"plan{len(failed) + 1}")
+    try:
+        plan = await Planning(pursuit, failed, earlier).run()
+    except MemqlError as error:
+        if earlier and not interrupts(error):
+            error.message += f"; the plan before had failed: {earlier}"
+        raise
+    return msgspec.convert(await pursuit.record("plan", plan), Plan)
+
+
+async def _conclude(pursuit: Pursuit, status: str) -> None:
+    db, goal, ceilings = pursuit.store.db, pursuit.goal, pursuit.ceilings
+    await pursuit.parts.approvals.close(goals.APPROVAL, str(goal.id))
+    async with db.pool.acquire() as connection:
+        usage = await budgets.usage(connection, goal.run)
+    used = {
+        "tokenBudget": usage.tokens,
+        "costCeiling": usage.cost,
+        "wallClockMs": await goals.elapsed_ms(db, goal),
+        "maxModelCalls": usage.model_calls,
+        "maxRetries": pursuit.retries,
+        "maxEvents": pursuit.events,
+    }
+    GOALS.labels(pursuit.route or "none", status).inc()
+    for name, ceiling in ceilings.shown().items():
+        if ceiling:
+            BUDGET_USED.labels(name).observe(float(used[name] / ceiling))

@@ -1,0 +1,152 @@
+"""The scope in which a Spine runs. It ends in one plan, and can neither read rows nor use tools."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Final
+
+from memql.errors import Conflict, Invalid, MemqlError, NotFound
+from memql.language.values import Payload, Value
+from memql.models import tools
+from memql.models.budgets import Ceilings
+from memql.spine import answers, automations, conversation
+from memql.spine.authoring import MAX_REPAIRS, Authoring
+from memql.spine.catalog import Entry
+from memql.spine.plans import Classification, Plan
+from memql.spine.pursuit import Operation, Pursuit
+from memql.spine.snapshot import PLAN
+
+MAX_CANDIDATES: Final = 5
+
+
+class Planning:
+    def __init__(self, pursuit: Pursuit, failed: list[Plan], error: MemqlError | None) -> None:
+        """`failed` are the goal's earlier plans, and `error` is what ended the last."""
+        self._pursuit = pursuit
+        self._failed = {plan.entry for plan in failed}
+        self._failure = error and {"code": error.code, "message": error.message}
+        self._authoring = Authoring(pursuit, self._failure)
+        self._is_conversational = "conversation" in pursuit.goal.input
+        self._candidates: dict[str, Payload] = {}
+        self._kind: Classification | None = None
+        self._plan: Plan | None = None
+
+    async def run(self) -> Plan:
+        operations: dict[str, Operation] = {
+            "spineContext": self._context,
+            "spineLimit": self._limit,
+            "spineCandidates": self._find_candidates,
+            "spineUseCandidate": self._use_candidate,
+            "spineClassify": self._classify,
+            "spineDraft": self._draft,
+            "spineDesign": self._authoring.design,
+            "spineEmit": self._authoring.emit,
+            "spineValidate": self._authoring.validate,
+            "spineRepair": self._authoring.repair,
+            "spinePersist": self._persist,
+            "spineRefuse": self._refuse,
+        }
+        unplanned = {name: partial(self._until_planned, one) for name, one in operations.items()}
+        await self._pursuit.recipes.run(PLAN, {}, self._pursuit.scope(unplanned))
+        if self._plan is None:
+            raise Invalid("spine_invalid", "the Spine ended with neither a plan nor a refusal")
+        return self._plan
+
+    async def _until_planned(self, operation: Operation, args: Payload) -> Value:
+        if self._plan is not None:
+            raise Invalid("spine_invalid", "the Spine went on after it had chosen a plan")
+        return await operation(args)
+
+    async def _context(self, _: Payload) -> Value:
+        return {
+            "statement": self._pursuit.goal.statement,
+            "input": self._pursuit.goal.input,
+            "conversational": self._is_conversational,
+            "repairAttempts": list(range(1, MAX_REPAIRS + 1)),
+            "tools": [tool.name for tool in conversation.offered(self._pursuit).values()],
+            "failure": self._failure,
+        }
+
+    async def _limit(self, args: Payload) -> Value:
+        self._pursuit.reads_only |= bool(args.get("readOnly"))
+        await self._pursuit.lower(Ceilings.read(args.get("ceilings") or {}))
+        return self._pursuit.ceilings.shown()
+
+    async def _find_candidates(self, args: Payload) -> Value:
+        pursuit, kind = self._pursuit, args["kind"]
+
+        async def find() -> Value:
+            found = []
+            for similarity, entry in await pursuit.parts.catalog.matching(pursuit.goal.statement):
+                if (similarity is None) == (kind == "exact") and entry.id not in self._failed:
+                    candidate = await self._candidate(entry)
+                    if candidate and not (kind == "exact" and candidate["missingArgs"]):
+                        found.append(candidate | {"similarity": similarity or 1})
+                if len(found) == MAX_CANDIDATES:
+                    break
+            return found
+
+        is_searched = kind != "procedure" and not self._is_conversational
+        found = (
+            await pursuit.once(f"catalog search for {kind} matches", find) if is_searched else []
+        )
+        self._candidates |= {one["handle"]: one for one in found}
+        shown = [{key: one[key] for key in one.keys() - {"plan"}} for one in found]
+        return {"ok": True, "message": "", "candidates": shown}
+
+    async def _candidate(self, entry: Entry) -> Payload | None:
+        """None if this asker could not run it, with this input, on this program."""
+        pursuit, given, plan = self._pursuit, self._pursuit.goal.input, entry.plan
+        program = pursuit.loaded.program
+        try:
+            await pursuit.parts.approvals.require(entry.subject)
+            found = await automations.admitted(
+                pursuit.loaded, plan, pursuit.asker, pursuit.reads_only
+            )
+            args = {name: value for name, value in given.items() if name in found.args.fields}
+            found.args.validate(args)
+        except MemqlError:
+            return None
+        return {
+            "handle": entry.id,
+            "name": entry.name,
+            "missingArgs": sorted(given.keys() - args.keys()),
+            "changes": tools.changes_anything(program, found),
+            "plan": {"template": plan.template, "source": plan.source, "args": args},
+        }
+
+    async def _use_candidate(self, args: Payload) -> Value:
+        if (candidate := self._candidates.get(args["handle"])) is None:
+            raise NotFound(
+                "candidate_unknown", "spineCandidates has not given this Spine that handle"
+            )
+        self._plan = Plan("catalog", entry=args["handle"], **candidate["plan"])
+        return True
+
+    async def _classify(self, args: Payload) -> Value:
+        if self._kind is not None:
+            raise Invalid("spine_invalid", "spineClassify is called once")
+        offered = conversation.offered(self._pursuit)
+        facts = {"tools": {name: tool.description for name, tool in offered.items()}}
+        request = self._pursuit.request(args.get("prompt") or "planner.classifyGoal", facts)
+        request = replace(request, schema=Classification.model_json_schema())
+        self._kind = await self._pursuit.ask(request, lambda reply: reply.as_model(Classification))
+        return self._kind.model_dump(by_alias=True, exclude={"file_name", "sections"}) | {
+            "sectionable": bool(self._kind.sections),
+            "conversational": self._is_conversational,
+        }
+
+    async def _draft(self, args: Payload) -> Value:
+        if self._kind is None:
+            raise Invalid("spine_invalid", "spineDraft follows spineClassify")
+        laid_out = await answers.lay_out(self._pursuit, self._kind, args.get("mode") or "default")
+        if isinstance(laid_out, str):
+            return {"ok": False, "message": laid_out}
+        self._plan = laid_out
+        return {"ok": True, "message": ""}
+
+    async def _persist(self, _: Payload) -> Value:
+        self._plan = await self._authoring.plan()
+        return True
+
+    async def _refuse(self, args: Payload) -> Value:
+        raise Conflict("goal_refused", args["message"])

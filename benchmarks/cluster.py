@@ -1,14 +1,17 @@
-"""`python -m benchmarks.cluster` times the operator and its pods on the local two-node cluster."""
+"""`python -m benchmarks.cluster [operator] [stages]` measures on the local two-node cluster."""
 
 import asyncio
 import json
+import os
 import statistics
+import sys
 import time
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Final
 
+from benchmarks.stages import seconds_per_stage
 from memql.resources.manifests import read_domain
 from tests.e2e.cluster.site import Cluster, Site, bundle, is_ready, resource, until
 from tests.harness import SHOP
@@ -77,12 +80,13 @@ def many_bundles(site: Site) -> float:
     return time.perf_counter() - started
 
 
-def measure(site: Site) -> Iterator[tuple[str, float, float]]:
+def measure_operator(site: Site) -> Iterator[tuple[str, float, float]]:
     """Each figure, with the target that it should stay under."""
 
     def delete(pod: dict[str, Any]) -> None:
         site.kubectl("delete", "pod", pod["metadata"]["name"], "--wait=false")
 
+    site.deploy_example("--set", "roles.drain.replicas=2")
     yield "idle_engine_mb", max(megabytes(site, role) for role in ("bff", "agent", "drain")), 100
     yield "edit_served_s", asyncio.run(edit(site)), 2
     yield "handover_clean_s", handover(site, delete), 1
@@ -93,14 +97,27 @@ def measure(site: Site) -> Iterator[tuple[str, float, float]]:
     yield "operator_with_200_mb", megabytes(site, "operator"), 150
 
 
+def measure_stages(site: Site) -> Iterator[tuple[str, float, float]]:
+    site.install()
+    ours, direct = asyncio.run(seconds_per_stage(site))
+    load = os.getloadavg()[0]
+    print(f"A stage takes {ours:.2f} s, and its Job alone {direct:.2f} s, at a load of {load:.1f}")
+    yield "added_per_stage_s", ours - direct, 1
+
+
 def main() -> None:
+    parts = {"stages": measure_stages, "operator": measure_operator}
+    if not parts.keys() >= set(sys.argv[1:]):
+        sys.exit(__doc__)
     results = {}
-    with Cluster().running() as cluster, cluster.site("bench", "memql") as site:
-        site.deploy_example("--set", "roles.drain.replicas=2")
-        for name, figure, target in measure(site):
-            results[name] = {"measured": round(figure, 2), "target": target}
-            verdict = "met" if figure < target else "MISSED"
-            print(f"{name:<22}{figure:>8.2f}   under {target:<4} {verdict}", flush=True)
+    with Cluster().running() as cluster:
+        for part in sys.argv[1:] or parts:
+            with cluster.site(f"bench-{part}", "memql") as site:
+                for name, figure, target in parts[part](site):
+                    results[name] = {"measured": round(figure, 2), "target": target}
+                    verdict = "met" if figure < target else "MISSED"
+                    print(f"{name:<22}{figure:>8.2f}   under {target:<4} {verdict}", flush=True)
+    RESULTS.parent.mkdir(exist_ok=True)
     RESULTS.write_text(json.dumps(results, indent=2) + "\n")
 
 

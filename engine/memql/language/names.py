@@ -89,7 +89,12 @@ class Names:
             if own := self._by_name.get((kind, name), {}).get(unit.namespace):
                 return own
         imports = self._imports[unit]
-        return next((imports[kind, name] for kind in kinds if (kind, name) in imports), None)
+        reachable = [imports[kind, name] for kind in kinds if (kind, name) in imports]
+        if "builtin" in kinds:  # the core's need no import
+            reachable += (
+                one for one in self.everywhere("builtin", name) if one.unit.origin == "core"
+            )
+        return next(iter(reachable), None)
 
     def find_anywhere(self, unit: Unit, name: str, *kinds: str) -> Declared | None:
         """As `find`, and failing that, the only one of that name in any bundle, or in the core."""

@@ -1,6 +1,5 @@
 """`/openapi.json`: the fixed routes of `openapi.yaml`, plus a typed one for each construct."""
 
-import functools
 from pathlib import Path
 from typing import Final
 
@@ -10,14 +9,14 @@ from memql.api import descriptors
 from memql.language import plans, schemas
 from memql.language.concepts import Concept
 from memql.language.constructs import Construct, Mutation, Query
-from memql.language.program import Program
+from memql.language.program import Program, per_program
 from memql.language.values import Payload, encode_json
 
 CALLABLE: Final = ("query", "mutation", "logic", "automation", "builtin")
 _STRING: Final = {"type": "string"}
 
 
-@functools.lru_cache(maxsize=1)
+@per_program
 def encoded(program: Program) -> bytes:
     document = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8"))
     for concept in program.concepts.values():

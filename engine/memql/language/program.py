@@ -1,9 +1,9 @@
 """Everything that a set of domains declares, checked and compiled."""
 
 import functools
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Protocol, TypeVar
 
 from memql.errors import Invalid, NotFound
 from memql.language.concepts import Concept
@@ -21,7 +21,14 @@ from memql.language.constructs import (
 from memql.language.diagnostics import suggest
 from memql.language.models import Policy, Prompt, Provider, Rule, Tool
 
+
+class _Keeper(Protocol):
+    @property
+    def derived(self) -> dict[object, Any]: ...
+
+
 T = TypeVar("T")
+K = TypeVar("K", bound=_Keeper)
 C = TypeVar("C", bound=Construct)
 
 
@@ -44,6 +51,8 @@ class Program:
     policies: Mapping[str, Policy]
     rules: tuple[Rule, ...]
     """In the order in which they are tried."""
+    derived: dict[object, Any] = field(default_factory=dict, init=False, repr=False)
+    """What `per_program` has worked out from it."""
 
     @functools.cached_property
     def by_kind(self) -> Mapping[str, Mapping[str, Construct]]:
@@ -63,6 +72,19 @@ class Program:
         if concept_id not in self.concepts:
             raise NotFound("concept_unknown", f"the program has no concept {concept_id}")
         return self.concepts[concept_id]
+
+
+def per_program(derive: Callable[[K], T]) -> Callable[[K], T]:
+    """Caches on the program itself. Any other cache would keep replaced programs in memory."""
+
+    @functools.wraps(derive)
+    def kept(program: K) -> T:
+        if derive not in program.derived:
+            program.derived[derive] = derive(program)
+        value: T = program.derived[derive]
+        return value
+
+    return kept
 
 
 def find(kind: str, constructs: Mapping[str, T], name: str) -> T:

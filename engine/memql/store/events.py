@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Final
 
 from memql.language.constructs import Automation, EventTrigger, WriteTrigger
-from memql.language.program import Program
+from memql.language.program import Program, per_program
 from memql.language.topics import row_topic, topic_matches
 from memql.language.values import Payload, Row, Value, format_instant
 from memql.store.database import Connection
@@ -55,7 +55,7 @@ class Subscriptions:
                     yield automation, event
 
 
-@functools.lru_cache(maxsize=2)
+@per_program
 def subscriptions(program: Program) -> Subscriptions:
     return Subscriptions(program)
 

@@ -3,10 +3,11 @@
 import asyncio
 import contextlib
 import functools
+import gc
 import hashlib
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Final, Self
+from typing import Any, Final, Self
 
 from asyncpg import LockNotAvailableError
 
@@ -23,7 +24,10 @@ from memql.store.views import gates
 SQL = statements(__file__)
 TOPIC: Final = "program"
 POLL_SECONDS: Final = 2
-KEPT_PROGRAMS: Final = 8
+COLLECT_SECONDS: Final = 0.5
+"""After a swap, for the work that began under the old program to end."""
+KEPT_PROGRAMS: Final = 4
+"""Earlier ones, for the runs that resume under them."""
 FIRST_WAIT_SECONDS: Final = 0.25
 LONGEST_WAIT_SECONDS: Final = 2
 
@@ -59,6 +63,10 @@ class Loaded:
     @property
     def digest(self) -> str:
         return self.source.digest
+
+    @property
+    def derived(self) -> dict[object, Any]:
+        return self.program.derived
 
 
 async def active_source(db: Database) -> ProgramSource | None:
@@ -141,13 +149,9 @@ class Programs:
 
     async def load(self, digest: str) -> Loaded:
         """Any program that was ever in force, such as the one that a run started with."""
-        loaded = self._loaded.pop(digest, None)
-        if loaded is None:
-            data = await self._db.pool.fetchval(SQL["source"], digest)
-            if data is None:
-                raise NotFound("program_unknown", f"no program has the digest {digest}")
-            source = ProgramSource.decode(data)
-            loaded = Loaded(source, await asyncio.to_thread(self._compile, source))
+        if self._current and self._current.digest == digest:
+            return self._current
+        loaded = self._loaded.pop(digest, None) or await self._read(digest)
         self._loaded[digest] = loaded
         if len(self._loaded) > KEPT_PROGRAMS:
             del self._loaded[next(iter(self._loaded))]
@@ -164,13 +168,15 @@ class Programs:
             if digest == self._refused:
                 raise Unavailable("program_refused", str(self.refusal))
             try:
-                loaded = await self.load(digest)
+                loaded = await self._read(digest)
             except Invalid as error:
                 self._refused, self.refusal = digest, f"this engine refuses the program: {error}"
                 raise Unavailable("program_refused", self.refusal) from None
             # This build's core domains may have concepts that the activating one's lacked.
             await create_partitions(self._db, loaded.program.concepts)
             hidden = await self._db.pool.fetchval(SQL["hidden"])
+            if self._current:  # it has cycles, and the next full collection may be hours away
+                asyncio.get_running_loop().call_later(COLLECT_SECONDS, gc.collect)
             self._current = Loaded(loaded.source, _withholding(loaded.program, hidden))
             self._replaced.set()
             self._replaced = asyncio.Event()
@@ -180,3 +186,10 @@ class Programs:
             while True:
                 await self.refresh()
                 await signal.wait(POLL_SECONDS)
+
+    async def _read(self, digest: str) -> Loaded:
+        data = await self._db.pool.fetchval(SQL["source"], digest)
+        if data is None:
+            raise NotFound("program_unknown", f"no program has the digest {digest}")
+        source = ProgramSource.decode(data)
+        return Loaded(source, await asyncio.to_thread(self._compile, source))

@@ -10,6 +10,7 @@ from typing import Final, TypeAlias
 
 from memql.coordination.leases import Leases
 from memql.errors import MemqlError, NotFound, Unavailable
+from memql.language.program import per_program
 from memql.resources.connector import ConnectorSpec
 from memql.settings import read_settings
 from memql.store.fences import Fence
@@ -46,7 +47,7 @@ class Sync:
         self._settings = settings or read_settings(SyncSettings)
         self._unbound: dict[str, str] = {}
         self._staging = Counter[str]()
-        self._webhook = functools.lru_cache(maxsize=64)(self._find_webhook)
+        self._webhooks = per_program(self._webhook_finder)
         self.builtins = Builtins(store).executors
         self.builtins["erase"] = functools.partial(erasures.erase, store)
 
@@ -54,7 +55,7 @@ class Sync:
         self, connector: str, headers: Mapping[str, str], body: bytes, keys: Sequence[str]
     ) -> str:
         """Returns, with the request's id, once a verified webhook is durable."""
-        webhook = self._webhook(self._store.programs.current, connector)
+        webhook = self._webhooks(self._store.programs.current)(connector)
         if self._staging[connector] >= MAX_STAGING:
             raise Unavailable("overloaded", "too many webhooks are waiting; try again shortly")
         self._staging[connector] += 1
@@ -126,6 +127,9 @@ class Sync:
                 error.message if isinstance(error, MemqlError) else str(error) or repr(error)
             )
         return Bound(Line(connector, redact, self._settings), domains, spec.paused)
+
+    def _webhook_finder(self, loaded: Loaded) -> Callable[[str], Webhook]:
+        return functools.cache(functools.partial(self._find_webhook, loaded))
 
     def _find_webhook(self, loaded: Loaded, connector: str) -> Webhook:
         if declared := loaded.source.connectors.get(connector):

@@ -16,7 +16,7 @@ from memql.language import steps
 from memql.language.actors import RANKS, Actor
 from memql.language.checker import check
 from memql.language.constructs import Automation, ScheduleTrigger
-from memql.language.program import Program
+from memql.language.program import Program, per_program
 from memql.language.syntax.parser import parse_file
 from memql.language.values import Payload, Value, format_instant
 from memql.resources.refusals import Refused
@@ -104,7 +104,7 @@ def _domain(user_id: str) -> str:
     return "user_" + hashlib.sha256(user_id.encode()).hexdigest()[:16]
 
 
-@functools.lru_cache(maxsize=2)
+@per_program
 def _verdicts(loaded: Loaded) -> Callable[[Actor, str], Program | MemqlError]:
     return functools.lru_cache(maxsize=4096)(functools.partial(_verdict, loaded))
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from memql.language import steps
 from memql.language.constructs import Action, Automation, Construct, Logic
-from memql.language.program import Program
+from memql.language.program import Program, per_program
 
 
 def statements(block: steps.Block) -> Iterator[steps.Step]:
@@ -49,7 +49,7 @@ def fingerprint(program: Program, entry: Construct) -> str:
     return _fingerprints(program)(entry)
 
 
-@functools.lru_cache(maxsize=8)
+@per_program
 def _fingerprints(program: Program) -> Callable[[Construct], str]:
     return functools.cache(functools.partial(_fingerprint, program))
 

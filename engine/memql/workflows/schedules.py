@@ -17,7 +17,7 @@ from cronsim import CronSim
 from memql.errors import Conflict, MemqlError
 from memql.language.actors import Actor
 from memql.language.constructs import ScheduleTrigger
-from memql.language.program import Program
+from memql.language.program import Program, per_program
 from memql.language.values import format_instant
 from memql.roles import BFF
 from memql.store import events
@@ -52,7 +52,7 @@ class Schedule:
 Plan: TypeAlias = Callable[[Loaded], Awaitable[Sequence[Schedule]]]
 
 
-@functools.lru_cache(maxsize=2)
+@per_program
 def installed(program: Program) -> list[Schedule]:
     return [
         Schedule(name, trigger.cron, automation_actor(name), trigger.node or BFF, trigger.lease)

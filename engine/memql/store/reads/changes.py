@@ -2,7 +2,7 @@
 
 import asyncio
 from datetime import datetime
-from functools import lru_cache, partial
+from functools import partial
 from typing import Final, NamedTuple
 
 from asyncpg import PostgresError, Record
@@ -13,7 +13,7 @@ from memql.store.database import Database
 from memql.store.reads.clauses import Call
 from memql.store.reads.cursors import Cursors
 from memql.store.reads.projections import whole_row
-from memql.store.reads.selections import Selection
+from memql.store.reads.reader import lowerings
 from memql.store.reads.tiers import admit_reader
 from memql.store.relations import relation
 from memql.store.sql import statements
@@ -49,7 +49,6 @@ class Changes:
         self._store = store
         self._pool = store.db.pool
         self._cursors: Cursors | None = None
-        self._selection = lru_cache(maxsize=64)(Selection)
         self._watches: dict[tuple[str, int], asyncio.Task[bool]] = {}
 
     async def open(self, concept_id: str, cursor: str | None) -> Mark:
@@ -74,7 +73,7 @@ class Changes:
         sql = SQL["page"].format(
             result=whole_row(concept, versioned=True),
             relation=relation(concept.id),
-            tier=self._selection(self._store.program, concept).tier(call),
+            tier=lowerings(self._store.program).selection(concept).tier(call),
             bytes=PAGE_BYTES,
         )
         grants = call.parameters[4:]

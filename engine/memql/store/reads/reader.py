@@ -11,7 +11,7 @@ from memql.language.actors import Actor
 from memql.language.concepts import Concept
 from memql.language.constructs import Query
 from memql.language.ids import short_id
-from memql.language.program import Program
+from memql.language.program import Program, per_program
 from memql.language.validation import storable
 from memql.language.values import Integer, Payload, Row, Value, decode_json, encode_sorted
 from memql.store.authorization import admit_call
@@ -43,13 +43,15 @@ class Page(NamedTuple):
 
 
 class _Lowerings:
-    """What has been lowered under one program. It goes when that program does."""
-
     def __init__(self, program: Program) -> None:
-        self.program = program
         self.query = lru_cache(maxsize=4096)(partial(Lowered, program))
         self.selection = cache(partial(Selection, program))
         self.whole_row = cache(whole_row)
+
+
+@per_program
+def lowerings(program: Program) -> _Lowerings:
+    return _Lowerings(program)
 
 
 class Reads:
@@ -58,7 +60,6 @@ class Reads:
         self._pool = store.db.pool
         self._rounds = Rounds(store.db)
         self._cursors: Cursors | None = None
-        self._lowerings: _Lowerings | None = None
 
     async def page(
         self, query: Query, args: Payload, actor: Actor, cursor: str | None = None
@@ -118,10 +119,7 @@ class Reads:
 
     @property
     def _lowered(self) -> _Lowerings:
-        program = self._store.program
-        if self._lowerings is None or self._lowerings.program is not program:
-            self._lowerings = _Lowerings(program)
-        return self._lowerings
+        return lowerings(self._store.program)
 
     def _admit(self, query: Query, args: Payload, actor: Actor) -> Lowered:
         """An older program's query, pinned by a run, still meets the current concept's rules."""

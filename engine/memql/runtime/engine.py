@@ -20,6 +20,7 @@ from memql.effects.service import Effects
 from memql.language.scope import Ambient
 from memql.models.service import Models
 from memql.pipelines.service import Pipelines
+from memql.releases.service import Releases
 from memql.revisions.service import Revisions
 from memql.roles import BFF, DRAIN
 from memql.runtime.admission import compile_source
@@ -96,7 +97,8 @@ class Engine:
         self.spine = Spine(self.store, self.models, self.approvals, self.artifacts, perform)
         self.workflows.executors |= self.spine.builtins
         revisions = Revisions(self.store, self.reads, self.approvals, self.models)
-        self.workflows.executors |= revisions.builtins
+        releases = Releases(self.store, self.approvals, self.artifacts, self.effects.ledger)
+        self.workflows.executors |= revisions.builtins | releases.builtins
 
     @property
     def is_ready(self) -> bool:

@@ -203,10 +203,16 @@ def harm_done(evidence):
         for versions in evidence.history[concept].values()
         for version in versions
     }
+    newest, overtaken = Counter(), 0
+    for push in evidence.pushes:
+        row = push["concept"], push["rowId"]
+        overtaken += push["version"] < newest[row]
+        newest[row] = max(newest[row], push["version"])
     return {
         "writes that failed": len(unanswered),
         "of those, committed": len(unanswered & stored),
         "pushes repeated": len(evidence.pushes) - work_done(evidence)["changes pushed"],
+        "of those, after a later version": overtaken,
         "writes held across a flip": sum(era.met_a_late_write for era in evidence.eras),
     }
 

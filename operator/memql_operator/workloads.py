@@ -110,7 +110,7 @@ class Renderer:
     def artifact_volume(self) -> Object:
         """The one pod that mounts the volume. It has no way into the database or the cluster."""
         name, server = self.installation.artifact_volume, "memql.effects.artifacts.volume_server"
-        wiring = _Wiring(["python", "-m", server], {ROLE_LABEL: ARTIFACTS})
+        wiring = _Wiring(["python", "-m", server, str(PORT)], {ROLE_LABEL: ARTIFACTS})
         wiring.set(MEMQL_ARTIFACT_DIRECTORY=ARTIFACT_DIRECTORY)
         wiring.from_secret("MEMQL_ARTIFACT_VOLUME_KEY", name, "key")
         deployment = self._deployment(ARTIFACTS, wiring)

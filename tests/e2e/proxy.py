@@ -70,6 +70,7 @@ class Proxy:
     async def _handle(self, request):
         if (response := self.intercept(request)) is not None:
             return response
+        body = await request.content.read()  # now, so that a held request outlives its sender
         if await self._is_cut("before", request):
             return web.Response()
         self.forwarded.append((request.method, request.path))
@@ -77,7 +78,7 @@ class Proxy:
             request.method,
             URL(self.upstream + request.raw_path, encoded=True),
             headers=_passed_on(request.headers),
-            data=request.content if request.body_exists else None,
+            data=body or None,
             allow_redirects=False,
         ) as reply:
             if await self._is_cut("after", request):
@@ -91,7 +92,7 @@ class Proxy:
     async def _is_cut(self, when, request):
         for fault in self._faults:
             is_due = (fault.when, fault.method) == (when, request.method)
-            if is_due and re.search(fault.path, request.path):
+            if is_due and re.search(fault.path, request.path_qs):
                 self._faults.remove(fault)
                 fault.reached.set()
                 await fault.released.wait()

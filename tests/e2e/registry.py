@@ -159,10 +159,12 @@ async def open_registry(stack, parent, auth="basic"):
     return RealRegistry(proxy, settings, tokens, home / "data")
 
 
-async def run_server(stack, log, url, *command):
+async def run_server(stack, log, url, *command, env=None):
     """Until the stack closes. It returns once `url` answers."""
     with log.open("wb") as output:
-        process = await asyncio.create_subprocess_exec(*command, stdout=output, stderr=output)
+        process = await asyncio.create_subprocess_exec(
+            *command, stdout=output, stderr=output, env=env
+        )
     stack.push_async_callback(process.wait)
     stack.callback(lambda: process.returncode is None and process.kill())
 
@@ -175,3 +177,4 @@ async def run_server(stack, log, url, *command):
         return False
 
     await eventually(answers, timeout=60)
+    return process

@@ -13,7 +13,6 @@ from memql.effects.artifacts.transfers import received, send
 from memql.errors import Invalid
 from memql.language.actors import Actor
 from memql.runtime.engine import Engine
-from memql.store import limits
 
 INERT: Final = {
     "Content-Type": OCTETS,
@@ -38,8 +37,7 @@ async def upload(engine: Engine, request: web.Request) -> web.Response:
 
 
 async def download(engine: Engine, request: web.Request, actor: Actor) -> web.StreamResponse:
-    limits.admit_every_domain("a download of artifacts", actor)
-    artifact = await engine.artifact_service.visible(request.match_info["id"], actor)
+    artifact = await engine.artifact_service.downloadable(request.match_info["id"], actor)
     name = quote(artifact.path.rpartition("/")[2], safe="")
     headers = {
         **INERT,

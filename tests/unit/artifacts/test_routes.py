@@ -100,6 +100,13 @@ async def test_only_its_owner_and_the_clusters_may_see_an_artifact(app):
             await downloaded(client, artifact.id)
 
 
+async def test_a_private_artifact_is_kept_from_the_clusters_owners_too(app):
+    artifact = await app.engine.artifacts.put_bytes(STEP, "a", b"mine", is_private=True)
+    assert await downloaded(await app.client_for("ana"), artifact.id) == b"mine"
+    with pytest.raises(Forbidden, match="artifact_private"):
+        await downloaded(app.client, artifact.id)
+
+
 async def test_a_download_is_never_active_content_and_its_name_stays_text(app):
     page = await app.engine.artifacts.put_bytes(STEP, 'site/é"; x=y.html', b"<script></script>")
     async with app.http.get(f"/v1/artifacts/{page.id}", headers=AS_OWNER) as response:

@@ -39,8 +39,7 @@ async def intend(
     artifact_id = producer.id_of(content.path)
     async with db.transaction() as connection:
         await connection.execute(SQL["lock_owner"], producer.owner)
-        stated = content.path, content.media_type, content.size, content.sha256
-        await connection.execute(SQL["intend"], artifact_id, *astuple(producer), *stated)
+        await connection.execute(SQL["intend"], artifact_id, *astuple(producer), *astuple(content))
         artifact = await find(connection, artifact_id)
         if artifact.status == "retired":
             raise retired(artifact)

@@ -2,25 +2,25 @@
 SELECT pg_advisory_xact_lock(hashtextextended('memql artifacts of ' || $1, 0));
 
 -- name: intend
-INSERT INTO memql.artifacts (id, owner, run, step, attempt, path, media_type, size, sha256)
-VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING;
+INSERT INTO memql.artifacts (id, owner, run, step, attempt, path, size, sha256, media_type, is_private)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING;
 
 -- name: find
-SELECT id, owner, run, step, attempt, path, media_type, size, sha256, status, created_at
+SELECT id, owner, run, step, attempt, path, media_type, size, sha256, is_private, status, created_at
 FROM memql.artifacts WHERE id = $1;
 
 -- name: lock
 SELECT status FROM memql.artifacts WHERE id = $1 FOR UPDATE;
 
 -- name: of_run
-SELECT id, owner, run, step, attempt, path, media_type, size, sha256, status, created_at
+SELECT id, owner, run, step, attempt, path, media_type, size, sha256, is_private, status, created_at
 FROM memql.artifacts
 WHERE run = $1 AND ($2::text IS NULL OR step = $2) AND ($3::int IS NULL OR attempt = $3)
     AND status = 'ready'
 ORDER BY step, attempt, path;
 
 -- name: newest
-SELECT id, owner, run, step, attempt, path, media_type, size, sha256, status, created_at
+SELECT id, owner, run, step, attempt, path, media_type, size, sha256, is_private, status, created_at
 FROM memql.artifacts
 WHERE status = 'ready' AND ($1::text IS NULL OR owner = $1) AND ($2::text IS NULL OR run = $2)
     AND ($3::text IS NULL OR (created_at, id) < (SELECT created_at, id FROM memql.artifacts WHERE id = $3))

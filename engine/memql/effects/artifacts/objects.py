@@ -15,6 +15,7 @@ from obstore.store import LocalStore, S3Store
 from memql.effects.artifacts.backend import STALL_SECONDS, Source, missing, unavailable
 from memql.effects.artifacts.records import CHUNK_BYTES
 from memql.effects.artifacts.settings import ArtifactSettings
+from memql.errors import Unavailable
 
 PART_BYTES: Final = 5 << 20
 """The least that S3 takes."""
@@ -69,14 +70,24 @@ class Directory(Objects):
 
     async def write(self, key: str, chunks: AsyncIterator[bytes]) -> None:
         await super().write(key, chunks)
-        with self._explained():
-            await asyncio.to_thread(_flush, self._root / key, (self._root / key).parent, self._root)
+        await self._flush(key)
+
+    async def read(self, key: str) -> AsyncGenerator[bytes, None]:
+        with contextlib.suppress(Unavailable):  # the read itself says what is wrong
+            await self._flush(key)  # its writer may have crashed before it could
+        async for chunk in super().read(key):
+            yield chunk
 
     async def delete(self, key: str) -> None:
         """With what a crash left half written, which obstore names `<key>#1` and never lists."""
         with self._explained():
             for file in await asyncio.to_thread(list, self._root.glob(f"{key}*")):
                 await asyncio.to_thread(file.unlink, missing_ok=True)
+
+    async def _flush(self, key: str) -> None:
+        """obstore leaves a file in the page cache, and a receipt must outlast a power cut."""
+        with self._explained():
+            await asyncio.to_thread(_fsync, self._root / key, (self._root / key).parent, self._root)
 
 
 def bucket(settings: ArtifactSettings) -> Objects:
@@ -98,8 +109,7 @@ def bucket(settings: ArtifactSettings) -> Objects:
     return Objects(store, settings.s3_url)
 
 
-def _flush(*paths: Path) -> None:
-    """obstore leaves a file in the page cache, and a receipt must outlast a power cut."""
+def _fsync(*paths: Path) -> None:
     for path in paths:
         descriptor = os.open(path, os.O_RDONLY)
         try:

@@ -40,6 +40,8 @@ class Content:
     size: int
     sha256: str
     media_type: str = OCTETS
+    is_private: bool = False
+    """Keeps the bytes from the cluster's owners too."""
 
     def __post_init__(self) -> None:
         climbs = {"", ".", ".."} & set(re.split(r"[/\\]", self.path))
@@ -82,12 +84,13 @@ class Artifact:
     media_type: str
     size: int
     sha256: str
+    is_private: bool
     status: Literal["reserved", "ready", "retired"]
     created_at: datetime
 
     @property
     def content(self) -> Content:
-        return Content(self.path, self.size, self.sha256, self.media_type)
+        return Content(self.path, self.size, self.sha256, self.media_type, self.is_private)
 
     def shown(self) -> Payload:
         plain = ("id", "owner", "run", "step", "attempt", "path", "size", "sha256", "status")

@@ -11,9 +11,10 @@ from memql.effects.artifacts import catalog
 from memql.effects.artifacts.catalog import SQL
 from memql.effects.artifacts.records import Artifact
 from memql.effects.artifacts.store import Artifacts
-from memql.errors import Conflict
+from memql.errors import Conflict, Forbidden
 from memql.language.actors import Actor
 from memql.language.values import Payload, Value
+from memql.store import limits
 from memql.store.store import Store
 
 MAX_LISTED: Final = 1000
@@ -42,10 +43,11 @@ class ArtifactService:
             "artifactsRetire": self._retire,
         }
 
-    async def visible(self, artifact_id: str, actor: Actor) -> Artifact:
-        artifact = await self._artifacts.get(artifact_id)
-        if not actor.is_cluster_owner and artifact.owner != actor.user_id:
-            raise catalog.unknown()
+    async def downloadable(self, artifact_id: str, actor: Actor) -> Artifact:
+        limits.admit_every_domain("a download of artifacts", actor)
+        artifact = await self._visible(artifact_id, actor)
+        if artifact.is_private and artifact.owner != actor.user_id:
+            raise Forbidden("artifact_private", f"only {artifact.owner} may download this artifact")
         return artifact
 
     async def maintain(self) -> None:
@@ -76,10 +78,16 @@ class ArtifactService:
         return [Artifact(**row).shown() for row in await self._pool.fetch(SQL["newest"], *wanted)]
 
     async def _show(self, args: Payload, actor: Actor) -> Value:
-        return (await self.visible(args["artifactId"], actor)).shown()
+        return (await self._visible(args["artifactId"], actor)).shown()
 
     async def _retire(self, args: Payload, actor: Actor) -> Value:
-        artifact = await self.visible(args["artifactId"], actor)
+        artifact = await self._visible(args["artifactId"], actor)
         await self._artifacts.retire(artifact.id)
         await self._store.audit("artifact_retired", actor, "", artifact.id, {"run": artifact.run})
         return await self._show(args, actor)
+
+    async def _visible(self, artifact_id: str, actor: Actor) -> Artifact:
+        artifact = await self._artifacts.get(artifact_id)
+        if not actor.is_cluster_owner and artifact.owner != actor.user_id:
+            raise catalog.unknown()
+        return artifact

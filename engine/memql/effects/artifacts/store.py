@@ -10,6 +10,7 @@ import io
 import logging
 import tempfile
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, Final
@@ -66,9 +67,17 @@ class Artifacts:
         return await self.put(producer, await Content.of(path, file, media_type), chunks_of(file))
 
     async def put_bytes(
-        self, producer: Producer, path: str, data: bytes, media_type: str | None = None
+        self,
+        producer: Producer,
+        path: str,
+        data: bytes,
+        media_type: str | None = None,
+        *,
+        is_private: bool = False,
     ) -> Artifact:
-        return await self.put_file(producer, path, io.BytesIO(data), media_type)
+        file = io.BytesIO(data)
+        content = replace(await Content.of(path, file, media_type), is_private=is_private)
+        return await self.put(producer, content, chunks_of(file))
 
     async def get(self, artifact_id: str) -> Artifact:
         async with self.db.pool.acquire() as connection:

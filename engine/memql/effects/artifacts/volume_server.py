@@ -1,11 +1,12 @@
 """Serves a directory to the engines, so that they can share a volume which only one pod mounts.
 
-It knows no artifact and no database: `python -m memql.effects.artifacts.volume_server`.
+It has no database. Run it as `python -m memql.effects.artifacts.volume_server PORT [HOST]`.
 """
 
 import contextlib
 import hmac
 import shutil
+import sys
 from pathlib import Path
 from typing import Final
 
@@ -19,7 +20,6 @@ from memql.effects.artifacts.transfers import received, send
 from memql.errors import MemqlError
 from memql.settings import read_settings
 
-PORT: Final = 8080
 OBJECT: Final = "/objects/{key:[0-9a-f]{2}/[0-9a-f]{32}-[0-9a-f]{16}}"
 FREE: Final = prometheus_client.Gauge(
     "memql_artifact_volume_free_bytes", "Room left on the artifact volume.", registry=None
@@ -68,4 +68,5 @@ if __name__ == "__main__":
     settings = read_settings(ArtifactSettings)
     assert settings.directory and settings.volume_key
     served = application(settings.directory, settings.volume_key.get_secret_value())
-    web.run_app(served, port=PORT, access_log=None, shutdown_timeout=10)
+    port, *host = sys.argv[1:]
+    web.run_app(served, host=host or None, port=int(port), access_log=None, shutdown_timeout=10)

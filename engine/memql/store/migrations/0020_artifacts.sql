@@ -11,6 +11,7 @@ CREATE TABLE memql.artifacts (
     media_type  text NOT NULL,
     size        bigint NOT NULL CHECK (size >= 0),
     sha256      text NOT NULL,
+    is_private  boolean NOT NULL,
     status      text NOT NULL DEFAULT 'reserved' CHECK (status IN ('reserved', 'ready', 'retired')),
     -- Its run is gone, so it is retired as soon as nothing pins it.
     unwanted    boolean NOT NULL DEFAULT false,

@@ -17,6 +17,7 @@ from memql.pipelines import runs
 from memql.resources.api_key import Declarations
 from memql.resources.connector import DomainStatus
 from memql.runtime.admission import Admission
+from memql.spine import goals
 from memql.store import keys, programs, replicas
 from memql.store.database import Database, explain
 from memql.store.hints import Hints
@@ -98,6 +99,10 @@ class Ledger:
     async def has_artifacts(self) -> bool:
         async with self._connected(READ_SECONDS) as db:
             return await catalog.is_used(db)
+
+    async def has_goals(self) -> bool:
+        async with self._connected(READ_SECONDS) as db:
+            return await goals.any_kept(db)
 
     async def heartbeats(self) -> list[replicas.Replica]:
         async with self._connected(READ_SECONDS) as db:

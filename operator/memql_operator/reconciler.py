@@ -217,7 +217,8 @@ class Reconciler:
         renderer = Renderer(
             self._installation, self._release, snapshot.secrets, pipelines.agent_secrets()
         )
-        roles = needed_roles(self._installation, admission.program, pipelines.are_used)
+        has_goals = await self._ledger.has_goals()
+        roles = needed_roles(self._installation, admission.program, pipelines.are_used, has_goals)
         engines = [renderer.engine(role) for role in sorted(roles)]
         drains = [renderer.drain(name, found.secret) for name, found in declared.items()]
         wanted = {name_of(deployment): deployment for deployment in (*engines, *drains)}

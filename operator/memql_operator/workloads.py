@@ -8,7 +8,7 @@ from typing import Final
 from memql.coordination.release import Release
 from memql.language.constructs import ScheduleTrigger
 from memql.language.program import Program
-from memql.roles import AGENT, BFF, DRAIN, NODE_ROLES
+from memql.roles import AGENT, BFF, DRAIN, NODE_ROLES, PLANNER
 from memql_operator.installation import ARTIFACTS, CONNECTOR_LABEL, ROLE_LABEL, Installation
 from memql_operator.kube import Object
 from memql_operator.secrets import KEYS_FILE, fingerprint
@@ -38,11 +38,15 @@ def placed_roles(program: Program, domain: str | None = None) -> set[str]:
 
 
 def needed_roles(
-    installation: Installation, program: Program, has_pipelines: bool = False
+    installation: Installation,
+    program: Program,
+    has_pipelines: bool = False,
+    has_goals: bool = False,
 ) -> set[str]:
     """The roles that get a Deployment. What an installation does not use costs it no pod."""
     always = (role for role in NODE_ROLES if installation.role(role).always)
-    return {BFF, *always, *placed_roles(program), *([AGENT] if has_pipelines else [])}
+    used = [AGENT] * has_pipelines + [PLANNER] * has_goals
+    return {BFF, *always, *placed_roles(program), *used}
 
 
 def deployment_name(installation: Installation, role: str, connector: str | None = None) -> str:

@@ -72,6 +72,7 @@ def test_a_roles_own_settings_reach_no_other_role_and_no_resource(installation, 
 def test_a_role_runs_only_if_something_needs_it_or_its_values_say_so(installation):
     program = compile_source(ProgramSource())
     assert needed_roles(installation, program) == {"bff"}
+    assert needed_roles(installation, program, has_goals=True) == {"bff", "planner"}
     installation.roles["planner"] = Role(always=True)
     assert needed_roles(installation, program) == {"bff", "planner"}
 

@@ -4,7 +4,7 @@ GENERATED := crds charts/memql/definitions
 PROTO := memql/effects/workers/worker
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Iengine --python_out=$(1) --pyi_out=$(1) $(PROTO).proto
 
-.PHONY: help demo test chaos bench bench-cluster lint generate verify constraints cluster cluster-down e2e
+.PHONY: help demo test chaos fuzz bench bench-cluster lint generate verify constraints cluster cluster-down e2e
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "%-15s%s\n", $$1, $$2}'
@@ -17,6 +17,10 @@ test: .venv/.dev ## Run the tests that need only the embedded database
 
 chaos: .venv/.dev ## Break loaded engines and check the guarantees; takes SEED and FAULTS
 	$(BIN)/python -m tests.chaos $(if $(SEED),--seed $(SEED)) $(if $(FAULTS),--faults $(FAULTS))
+
+fuzz: .venv/.dev ## Fuzz the parsers and the API for longer than the tests do
+	FUZZ_EXAMPLES=20000 $(BIN)/pytest --timeout 0 tests/unit/fuzz
+	FUZZ_EXAMPLES=200 $(BIN)/pytest tests/e2e/test_api_fuzz.py
 
 bench: .venv/.bench ## Measure against the peers, into build/bench.json
 	$(BIN)/python -m benchmarks

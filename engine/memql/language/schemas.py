@@ -27,9 +27,10 @@ def object_schema(fields: Mapping[str, Field], is_open: bool = False) -> Payload
 
 
 def field_schema(field: Field) -> Payload:
-    return type_schema(field.type) | (
-        {"description": field.description} if field.description else {}
-    )
+    schema = type_schema(field.type)
+    if field.type.name == "datetime" and not field.required:  # either of these clears it
+        schema = {"anyOf": [schema, {"enum": ["", None]}]}
+    return schema | ({"description": field.description} if field.description else {})
 
 
 def type_schema(declared: Type) -> Payload:

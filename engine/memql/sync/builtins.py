@@ -8,6 +8,7 @@ from memql.language.actors import Actor
 from memql.language.concepts import MEMQL, Concept
 from memql.language.ids import short_id
 from memql.language.values import Payload, Value
+from memql.store.listing import limit_of
 from memql.store.store import Store
 from memql.store.writer import Transaction
 from memql.sync import domains, health, holds, jobs, moves, outbox, staging, timeline
@@ -17,6 +18,7 @@ Executor: TypeAlias = Callable[[Payload, Actor], Awaitable[Value]]
 
 ENTRY: Final = "v1:platform:outboxEntry"
 LISTED: Final = 1000
+MOST_LISTED: Final = 1_000_000
 
 
 class Builtins:
@@ -106,7 +108,7 @@ class Builtins:
         return await health.set_aside(self._db, args["connector"], concepts, LISTED)
 
     async def _list_outbox(self, args: Payload, actor: Actor) -> Value:
-        limit = int(args.get("limit") or LISTED)
+        limit = limit_of(args, LISTED, MOST_LISTED)
         return await outbox.entries(self._db, _selection(args), args.get("status"), limit)
 
     async def _retry(self, args: Payload, actor: Actor) -> Value:

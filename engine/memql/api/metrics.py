@@ -34,6 +34,8 @@ GAUGES: Final = {
     "database_up": "Whether this scrape read everything from the database in time.",
     "oldest_transaction_seconds": "The age of the oldest open transaction.",
     "schedule_overdue_seconds": "How long ago a tick came due that has not fired.",
+    "pipeline_open_runs": "Pipeline runs that have not ended.",
+    "pipeline_oldest_run_seconds": "How long ago the oldest of them opened.",
     "connector_drain_up": "Whether a drain holds the connector's lease.",
     "connector_bound": "Whether the connector has a usable spec and credentials.",
     "inbound_requests": "Webhooks that wait to be applied.",
@@ -100,6 +102,7 @@ class Metrics:
                 age = await store.db.pool.fetchval(SQL["oldest_transaction"])
                 state.add({}, oldest_transaction_seconds=age)
                 if self._engine.is_ready:
+                    await _read_pipelines(store.db, state)
                     for read in (_read_schedules, _read_connectors, _read_mirrors, _read_domains):
                         await read(store.db, store.programs.current, state)
         except Exception as failure:
@@ -111,6 +114,12 @@ class Metrics:
             return False
         self._complaint = ""
         return True
+
+
+async def _read_pipelines(db: Database, state: Reading) -> None:
+    for pipeline, phase, count, age in await db.pool.fetch(SQL["pipelines"]):
+        labels = {"pipeline": pipeline, "phase": phase}
+        state.add(labels, pipeline_open_runs=count, pipeline_oldest_run_seconds=age)
 
 
 async def _read_schedules(db: Database, loaded: Loaded, state: Reading) -> None:

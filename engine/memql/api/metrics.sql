@@ -4,6 +4,13 @@ SELECT coalesce(extract(epoch FROM max(clock_timestamp() - xact_start)), 0)::flo
 FROM pg_stat_activity
 WHERE datname = current_database() AND backend_type = 'client backend' AND pid <> pg_backend_pid();
 
+-- name: pipelines
+SELECT name, phase, count(id), coalesce(extract(epoch FROM now() - min(created_at)), 0)::float8
+FROM memql.pipelines CROSS JOIN unnest('{queued,in_progress}'::text[]) phase
+LEFT JOIN memql.pipeline_runs
+    ON pipeline = name AND finished_at IS NULL AND (started_at IS NULL) = (phase = 'queued')
+GROUP BY name, phase;
+
 -- name: schedules
 -- One that no replica has ever taken up has been waiting at least since this program came.
 SELECT key, coalesce(tick, activated_at), now()

@@ -87,6 +87,9 @@ class Effects:
     ) -> tuple[str, Effect, int | None]:
         """The grant that covers the call, its effect, and how many of its kind may run at once."""
         settings, declared = self._settings, self._store.program.capabilities.get(capability)
+        if declared and declared.origin == "core" and capability.startswith("integration."):
+            message = f"{capability} works only in a template that its native entry point runs"
+            raise Forbidden("scope_required", message)
         if declared is None or declared.origin != "core":
             # A run may outlive the declaration of a capability that it uses.
             side_effect = declared.side_effect if declared else "exec"

@@ -162,6 +162,8 @@ CASES = {
     "a caller's own run fails": Case(None, series("runs_total", "0+1x60", FAILED)),
     "events wait": Case("EventsStalled", series("event_lag_seconds", 600)),
     "an effect is uncertain": Case("EffectUncertain", series("effects_uncertain", 1)),
+    "a quota fills": Case("ArtifactsNearlyFull", series("artifact_quota_used_ratio", 0.95)),
+    "a volume fills": Case("ArtifactsNearlyFull", series("artifact_volume_used_ratio", 0.95)),
 }
 
 

@@ -205,3 +205,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Effects that may or may not have happened: {{ $value }}."
+
+      - alert: MemqlArtifactsNearlyFull
+        expr: >-
+          max by (namespace) (memql_artifact_volume_used_ratio{namespace="$namespace"}) > 0.9
+          or max by (namespace) (memql_artifact_quota_used_ratio{namespace="$namespace"}) > 0.9
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Storage for artifacts is {{ $value | humanizePercentage }} full.

@@ -21,8 +21,8 @@ from memql.errors import MemqlError
 from memql.settings import read_settings
 
 OBJECT: Final = "/objects/{key:[0-9a-f]{2}/[0-9a-f]{32}-[0-9a-f]{16}}"
-FREE: Final = prometheus_client.Gauge(
-    "memql_artifact_volume_free_bytes", "Room left on the artifact volume.", registry=None
+USED: Final = prometheus_client.Gauge(
+    "memql_artifact_volume_used_ratio", "How full the artifact volume is.", registry=None
 )
 
 
@@ -55,8 +55,9 @@ def application(root: Path, key: str) -> web.Application:
         return web.Response(text="ok\n")
 
     async def metrics(_: web.Request) -> web.Response:
-        FREE.set(shutil.disk_usage(root).free)
-        return web.Response(text=prometheus_client.generate_latest(FREE).decode())
+        disk = shutil.disk_usage(root)
+        USED.set(disk.used / (disk.used + disk.free))
+        return web.Response(text=prometheus_client.generate_latest(USED).decode())
 
     app = web.Application(middlewares=[guard])
     app.add_routes([web.put(OBJECT, write), web.get(OBJECT, read), web.delete(OBJECT, delete)])

@@ -6,6 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
+import aiohttp
 import pytest
 from aiohttp.test_utils import TestServer
 
@@ -157,6 +158,8 @@ async def test_what_a_crash_left_half_written_is_swept_and_blocks_no_retry(app, 
     await app.engine.artifact_service.sweep()
     assert [file.read_bytes() for file in files()] == [b"full"]
     await artifacts.verify(stored)
+    async with app.http.get("/metrics") as metrics:
+        assert "\nmemql_artifact_bytes 4.0\n" in await metrics.text()
 
 
 async def test_a_writer_that_outlived_its_try_cannot_commit(artifacts, db):
@@ -241,7 +244,9 @@ async def test_a_volume_is_waited_for_and_opens_only_to_its_key(configured, tmp_
     artifacts = configured(volume_url=f"http://127.0.0.1:{port}", volume_key="right")
     storing = asyncio.create_task(artifacts.put_bytes(STEP, "a", b"early"))
     await eventually(lambda: catalog.is_used(artifacts.db))  # at which the operator starts its pod
-    async with TestServer(volume_server.application(tmp_path, "right"), port=port):
+    async with TestServer(volume_server.application(tmp_path, "right"), port=port) as server:
+        async with aiohttp.request("GET", server.make_url("/metrics")) as metrics:
+            assert "\nmemql_artifact_volume_used_ratio 0." in await metrics.text()
         artifact = await storing
         assert await bytes_of(artifacts, artifact) == b"early"
         stranger = configured(volume_key="wrong")

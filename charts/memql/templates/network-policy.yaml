@@ -67,7 +67,7 @@ spec:
   egress:
     # At any address, since clusters differ in where their DNS is.
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
-    - ports: [{port: http}]
+    - ports: [{port: 8080}]
       to:
         - podSelector:
             matchLabels:

@@ -1,18 +1,20 @@
 """Reads the manifest out of a repository's file, which anyone who can push may have written."""
 
+from collections.abc import Iterable
 from typing import Any, Final
 
 import yaml
 
 from memql.errors import Invalid, NotFound
+from memql.language.validation import storable
 from memql.resources.pipeline import as_manifest
 
 MAX_BYTES: Final = 256 << 10
 MAX_NODES: Final = 100_000
 
 
-def read_package(content: bytes | None, path: str) -> tuple[str | None, Any]:
-    """The package's name, and its `pipeline` block."""
+def read_package(content: bytes | None, path: str) -> tuple[str, Any]:
+    """The package's name, which may be empty, and its `pipeline` block."""
     if content is None:
         message = f"this commit has no {path}; add it, or give the Pipeline a manifest of its own"
         raise NotFound("pipeline_not_declared", message)
@@ -20,12 +22,11 @@ def read_package(content: bytes | None, path: str) -> tuple[str | None, Any]:
         package = _load(content)
         if not (isinstance(package, dict) and package.get("pipeline")):
             raise NotFound("pipeline_not_declared", f"{path} has no pipeline block; add one")
-        if package.get("formatVersion", 1) != 1:
+        if str(package.get("formatVersion", 1)) != "1":
             raise ValueError("this engine reads formatVersion 1")
-        name = package.get("name")
-        if name is not None and not (isinstance(name, str) and name.isprintable()):
-            raise ValueError("its name must be one line of text")
-        return name and name[:100], as_manifest(package["pipeline"])
+        name = " ".join(str(package.get("name") or "").split())[:100]
+        storable(name, "name")
+        return name, as_manifest(package["pipeline"])
     except yaml.YAMLError as error:  # its own text quotes the file
         mark = getattr(error, "problem_mark", None)
         place = f"{path}:{mark.line + 1}" if mark else path
@@ -53,6 +54,18 @@ def _expanded_size(node: yaml.Node, known: dict[yaml.Node, int]) -> int:
     if node not in known:
         inner = node.value if isinstance(node, yaml.SequenceNode) else []
         if isinstance(node, yaml.MappingNode):
+            _refuse_repeats(key for key, _ in node.value)
             inner = [part for pair in node.value for part in pair]
         known[node] = 1 + sum(_expanded_size(part, known) for part in inner)
     return known[node]
+
+
+def _refuse_repeats(keys: Iterable[yaml.Node]) -> None:
+    """PyYAML keeps the last, so a second `steps` would silently drop the first one's tests."""
+    seen = set()
+    for key in keys:
+        if isinstance(key, yaml.ScalarNode):
+            if key.value in seen:
+                problem = f"the key {key.value[:40]!r} is given twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(key.value)

@@ -1,7 +1,7 @@
 """Settles what a run is before its first step: the commit, the manifest there, and its steps."""
 
 import asyncio
-from typing import Any, Final
+from typing import Final
 
 from memql.errors import Invalid
 from memql.language.program import Program
@@ -35,12 +35,12 @@ class Planner:
     async def plan(self, journal: Journal, program: Program) -> None:
         """Raises the `MemqlError` that fails the run: a refusal must not look like a pass."""
         spec, event = journal.run.spec, journal.run.trigger.event
-        mode = await self._ask(program, spec.templates.mode, {"eventName": event})
+        mode = await self._ask(program, spec.templates.mode, {"event": event})
         if mode not in ("affected", "full"):
             message = f"{spec.templates.mode} gives no mode, affected or full, for {event}"
             raise Invalid("pipeline_event_unknown", message)
 
-        name: str | None = None
+        name = ""
         skips: dict[str, Outcome] = {}
         if spec.source:
             async with self._reading:
@@ -68,13 +68,12 @@ class Planner:
 
     async def _read(
         self, journal: Journal, source: Source, mode: str
-    ) -> tuple[str | None, Manifest, dict[str, Outcome]]:
+    ) -> tuple[str, Manifest, dict[str, Outcome]]:
         repository = await repository_of(source, self._secrets, self._is_local)
         trigger = await _identified(journal.run.trigger, source, repository)
         await journal.identify(trigger)
         assert trigger.sha
-        name: str | None = None
-        block: Any = journal.run.spec.pipeline
+        name, block = "", journal.run.spec.pipeline
         if block is None:
             content = await repository.file_at(trigger.sha, source.path)
             name, block = await asyncio.to_thread(read_package, content, source.path)

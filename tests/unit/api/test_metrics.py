@@ -52,6 +52,8 @@ async def test_a_healthy_installation_shows_zeros_rather_than_nothing(site):
     assert {name for name, *_ in found} >= metrics.GAUGES.keys() - {
         "schedule_overdue_seconds",
         "mirror_interval_seconds",
+        "pipeline_open_runs",
+        "pipeline_oldest_run_seconds",
     }
     assert found["database_up",] == found["engine_ready",] == 1
     troubles = {name for name in metrics.GAUGES if re.match("outbox|inbound|sync", name)}

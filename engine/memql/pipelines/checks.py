@@ -16,7 +16,7 @@ from memql.effects.contract import OutcomeUnknown
 from memql.effects.github.checks import CreateCheck
 from memql.effects.github.replies import RateLimited
 from memql.effects.ledger import Ledger
-from memql.errors import MemqlError
+from memql.errors import Forbidden, MemqlError
 from memql.language.actors import Actor
 from memql.pipelines import logs
 from memql.pipelines.check_text import check_fields, failed_steps
@@ -36,7 +36,9 @@ AT_ONCE: Final = 4
 IDLE_SECONDS: Final = 30
 LONGEST_WAIT_SECONDS: Final = 600
 PATIENCE: Final = timedelta(hours=24)
-REFUSALS: Final = frozenset({"github_forbidden", "github_not_found", "github_refused"})
+REFUSALS: Final = frozenset(
+    {"github_forbidden", "github_not_found", "github_refused", "github_moved"}
+)
 """Asking again would get the same answer, and spend the rate limit on it."""
 REPORTS: Final = prometheus_client.Counter(
     "memql_pipeline_reports_total", "Reports to GitHub check runs.", ["pipeline", "outcome"]
@@ -54,7 +56,8 @@ class Checks:
         self._request_seconds = read_settings(ReachSettings).request_seconds
 
     async def report(self, run: Run) -> None:
-        if run.trigger.sha and run.spec.source and run.spec.source.on_github:
+        source = run.spec.source
+        if run.trigger.sha and source and source.on_github and source.secret_ref:
             await self._pool.execute(SQL["ask"], run.id)
             self._runs.hints.send(TOPIC)
 
@@ -94,7 +97,7 @@ class Checks:
         assert run.spec.source and run.trigger.sha
         github = github_of(run.spec.source, self._secrets)
         if github is None:
-            return
+            raise Forbidden("github_forbidden", "the source's Secret holds no GitHub App")
         create = CreateCheck(github, f"MemQL / {run.pipeline}", run.trigger.sha, str(run.id))
         check = await self._ledger.carry_out(f"pipeline run {run.id} check", create, ACTOR)
         keys = (record.step.key for record in failed_steps(run))

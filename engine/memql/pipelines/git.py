@@ -19,7 +19,7 @@ from typing import Final
 
 from memql.effects.masks import mask_of
 from memql.errors import Invalid, MemqlError, NotFound, TooLarge, Unavailable
-from memql.resources.pipeline_source import checked_git_url
+from memql.resources.pipeline_source import REF_CHARACTER, checked_git_url
 
 ASK_SECONDS: Final = 20
 FETCH_SECONDS: Final = 120
@@ -28,6 +28,7 @@ COMPARED_COMMITS: Final = 250
 """How far back a branch's starting point is looked for."""
 INHERITED: Final = ("PATH", "GIT_SSL_CAINFO")
 
+_DEFAULT_BRANCH: Final = re.compile(f"ref: refs/heads/({REF_CHARACTER}{{1,255}})")
 _COMMIT: Final = re.compile(r"[0-9a-f]{40}")
 
 
@@ -59,8 +60,8 @@ class Repository:
         if not found:
             message = f"{self.url} has no {f'branch {branch}' if branch else 'default branch'}"
             raise NotFound("git_branch_missing", f"{message}; push it, or set source.branch")
-        default = found[0].removeprefix("ref: refs/heads/") if len(found) > 1 else "HEAD"
-        return Head(branch or default, _commit(found[-1]))
+        default = _DEFAULT_BRANCH.fullmatch(found[0])
+        return Head(branch or (default[1] if default else "HEAD"), _commit(found[-1]))
 
     async def tag(self, name: str) -> str:
         """Its commit, even if it is annotated."""

@@ -17,7 +17,6 @@ from memql.pipelines.repository import github_of, repository_of
 from memql.pipelines.runs import Runs
 from memql.resources.pipeline_source import Source
 from memql.store.sql import statements
-from memql.sync.texts import printable
 
 SQL = statements(__file__)
 BY: Final = "poll"
@@ -38,6 +37,8 @@ class Poller:
         self._secrets = secrets
         self._allow_local = allow_local
         self._turns = asyncio.Semaphore(AT_ONCE)
+        self._looks: dict[str, asyncio.Task[None]] = {}
+        """So that the polls of a repository that hangs do not pile up."""
 
     async def is_needed(self) -> bool:
         return bool(await self._pool.fetchval(SQL["is_needed"]))
@@ -56,8 +57,15 @@ class Poller:
                     failures.setdefault(name, error)
             POLLS.labels(name, "failed" if name in failures else "succeeded").inc()
 
-        specs = (await self._runs.specs()).items()
-        await asyncio.gather(*(look(n, s.source) for n, s in specs if s.source and s.source.poll))
+        specs = await self._runs.specs()
+        going = {name: task for name, task in self._looks.items() if not task.done()}
+        started = {
+            name: asyncio.create_task(look(name, spec.source))
+            for name, spec in specs.items()
+            if spec.source and spec.source.poll and name not in going
+        }
+        self._looks = going | started
+        await asyncio.gather(*started.values())
         if failures:
             causes = "; ".join(f"{name}: {error}" for name, error in sorted(failures.items()))
             raise Unavailable("pipeline_poll_failed", causes)
@@ -72,12 +80,12 @@ class Poller:
         except NotFound:  # so that the push which creates it runs
             await self._record(name, "branch", place, {})
             raise
-        run, is_new = None, False
+        opened = []
         if seen is not None and seen.get(head.branch) != head.sha:
-            trigger = Trigger(sha=head.sha, branch=printable(head.branch, 255))
-            run, is_new = await self._runs.open(name, trigger, BY)
-        await self._record(name, "branch", place, {printable(head.branch): head.sha})
-        return [run] if run and is_new else []
+            run, is_new = await self._runs.open(name, Trigger(sha=head.sha, branch=head.branch), BY)
+            opened += [run] * is_new
+        await self._record(name, "branch", place, {head.branch: head.sha})
+        return opened
 
     async def _pulls(self, name: str, source: Source) -> list[Run]:
         """Git alone cannot tell which are open, or which come from a fork."""

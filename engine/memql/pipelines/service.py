@@ -9,7 +9,7 @@ from memql.coordination.leases import Leases
 from memql.coordination.services import supervise
 from memql.effects.artifacts.store import Artifacts
 from memql.effects.ledger import Ledger
-from memql.errors import Conflict
+from memql.errors import Conflict, Forbidden
 from memql.language.actors import Actor
 from memql.language.values import Payload, Value
 from memql.pipelines.builtins import Builtins
@@ -25,6 +25,7 @@ from memql.pipelines.webhooks import Webhooks
 from memql.roles import AGENT, BFF
 from memql.settings import read_settings
 from memql.store.store import Store
+from memql.workflows.ports import is_author
 
 DRIVER_LEASE: Final = "pipeline driver"
 RUNNER_LEASE: Final = "pipeline step runner"
@@ -73,7 +74,9 @@ class Pipelines:
             if self._is_local:
                 tasks.create_task(self._run_steps())
 
-    async def _poll(self, _: Payload, __: Actor) -> Value:
+    async def _poll(self, _: Payload, actor: Actor) -> Value:
+        if not (actor.internal or is_author(actor)):  # a schedule acts as a reader
+            raise Forbidden("role_required", "pipelinesPoll needs the role developer or owner")
         if AGENT not in self._roles:
             message = 'only an agent holds the Secrets to poll with; schedule it with node="agent"'
             raise Conflict("pipeline_poll_misplaced", message)

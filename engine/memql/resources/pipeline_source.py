@@ -8,7 +8,8 @@ from pydantic import AfterValidator, Field
 from memql.resources.base import Model, ObjectName, SecretKey
 from memql.resources.connector import SecretRef
 
-Ref = Annotated[str, Field(pattern=r"^[^\x00-\x20\x7f~^:?*\[\\]+$", max_length=255)]
+REF_CHARACTER: Final = r"[^\x00-\x20\x7f~^:?*\[\\]"
+Ref = Annotated[str, Field(pattern=f"^{REF_CHARACTER}+$", max_length=255)]
 """A branch or a tag."""
 RepositoryName = Annotated[str, Field(pattern=r"^[-\w]+/\.*[-\w][-.\w]*$", max_length=140)]
 """On GitHub, as `owner/name`."""

@@ -74,14 +74,15 @@ class Description:
 
     def _filled(self, schema, given=...):
         schema = self.resolved(schema)
-        if "properties" not in schema and (choices := schema.get("oneOf") or schema.get("anyOf")):
-            return self._filled(choices[0], given)
         kinds = schema.get("type", "object")
         kinds = [kinds] if isinstance(kinds, str) else kinds
+        choices = schema.get("oneOf") or schema.get("anyOf") or schema.get("allOf")
+        if given is ... and (schema.get("nullable") or ("null" in kinds and not choices)):
+            return None
+        if choices and "properties" not in schema:
+            return self._filled(choices[0], given)
         if isinstance(given, list):
             return [self._filled(schema["items"], item) for item in given]
-        if given is ... and (schema.get("nullable") or "null" in kinds):
-            return None
         if given is ... and kinds[0] != "object":
             text = FORMATTED.get(schema.get("format"), "x")
             return schema.get("enum", [PLACEHOLDERS.get(kinds[0], text)])[0]

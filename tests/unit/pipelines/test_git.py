@@ -1,7 +1,11 @@
 """Reading repositories from real git servers."""
 
 import asyncio
+import shlex
+import shutil
+from subprocess import PIPE
 
+import asyncssh
 import pytest
 
 from memql.pipelines import git
@@ -103,6 +107,40 @@ async def test_the_git_protocol_works_too(server):
     finally:
         daemon.kill()
         await daemon.wait()
+
+
+@pytest.mark.skipif(not shutil.which("ssh"), reason="needs ssh")
+async def test_ssh_takes_a_key_as_people_save_it_and_only_a_known_host(server):
+    async def upload_pack(session):
+        command = ("git", "upload-pack", shlex.split(session.command)[1])
+        process = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE)
+        await session.redirect(stdin=process.stdin, stdout=process.stdout)
+        status = await process.wait()
+        await session.stdout.drain()
+        session.exit(status)
+
+    def public(key):
+        return key.export_public_key().decode()
+
+    sha = server.commit()
+    host, ours, other = (asyncssh.generate_private_key("ssh-ed25519") for _ in range(3))
+    async with asyncssh.listen(
+        "127.0.0.1",
+        server_host_keys=[host],
+        authorized_client_keys=asyncssh.import_authorized_keys(public(ours)),
+        process_factory=upload_pack,
+        encoding=None,
+    ) as ssh:
+        url = f"ssh://git@127.0.0.1:{ssh.get_port()}{server.folder}"
+        key = ours.export_private_key().decode().strip().replace("\n", "\r\n")
+
+        def trusting(known):
+            hosts = f"[127.0.0.1]:{ssh.get_port()} {public(known)}"
+            return Repository(url, {"sshKey": key, "knownHosts": hosts})
+
+        assert (await trusting(host).head()).sha == sha
+        with raises("git_failed", "Host key verification failed"):
+            await trusting(other).head()
 
 
 async def test_a_server_that_never_answers_is_given_up_on(monkeypatch):

@@ -81,7 +81,7 @@ class GitHub:
     async def serves(self, path: str, size: int, sha256: str) -> bool:
         """Whether downloading it gives exactly those bytes."""
         headers = {**await self._authorized(), "Accept": "application/octet-stream"}
-        url = self._cleared(self.url(path))
+        url = self.url(path)
         with self._remote.reading():
             async with self._remote.download(url, headers, self.access.downloads) as response:
                 await self._check(f"GET {url.path}", response)
@@ -96,6 +96,9 @@ class GitHub:
             return grant.token
 
     async def _authorized(self) -> dict[str, str]:
+        """GitHub bans those who go on asking while they are limited. Minting has its own limit."""
+        if (wait := self._quiet_until - time.monotonic()) > 0:
+            raise RateLimited(wait)
         if self.access.app_id:
             return _bearing(await self.installation_token())
         return _bearing(self.access.token.get_secret_value()) if self.access.token else HEADERS
@@ -137,15 +140,13 @@ class GitHub:
             raise OutcomeUnknown(f"the answer to {request} is not GitHub's; check apiUrl") from None
 
     def _cleared(self, url: URL) -> URL:
-        """GitHub names some URLs itself, and bans those who go on asking while they are limited."""
+        """GitHub names some URLs itself: the next page, and where to upload."""
         if origin_of(url) not in self.access.trusted:
             message = (
                 f"GitHub pointed to {origin_of(url)[:200]}, which gets no credentials; "
                 "if uploads belong there, set uploadOrigin"
             )
             raise Forbidden("github_origin_refused", message)
-        if (wait := self._quiet_until - time.monotonic()) > 0:
-            raise RateLimited(wait)
         return url
 
     async def _check(self, request: str, response: aiohttp.ClientResponse) -> None:

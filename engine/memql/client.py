@@ -25,6 +25,8 @@ Kind: TypeAlias = Literal["query", "mutation", "logic", "automation", "builtin"]
 
 DEFAULT_URL: Final = "http://127.0.0.1:8080"
 FOLLOW_SECONDS: Final = 20
+TRANSFER: Final = aiohttp.ClientTimeout(sock_connect=10, sock_read=600)
+"""A large file takes as long as it takes, so only silence is timed."""
 _KINDS: Final[list[type[errors.MemqlError]]] = [
     *errors.MemqlError.__subclasses__(),
     errors.TooLarge,
@@ -143,7 +145,8 @@ class Client:
 
     async def artifact(self, artifact_id: str) -> AsyncIterator[bytes]:
         """Its bytes, as they arrive."""
-        async with self.exchange("GET", ("v1", "artifacts", artifact_id)) as response:
+        path = "v1", "artifacts", artifact_id
+        async with self.exchange("GET", path, timeout=TRANSFER) as response:
             try:
                 async for chunk in response.content.iter_any():
                     yield chunk
@@ -176,6 +179,7 @@ class Client:
         data: bytes | AsyncIterable[bytes] | None = None,
         query: Mapping[str, str] | None = None,
         headers: Mapping[str, str] | None = None,
+        timeout: aiohttp.ClientTimeout | None = None,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """A route whose bodies are not JSON. It gives a successful response, still unread."""
         address = "/".join([self._url, *(quote(segment, safe=":") for segment in path)])
@@ -186,6 +190,7 @@ class Client:
                 data=data,
                 params=query,
                 headers=headers,
+                timeout=timeout or self._session.timeout,
                 allow_redirects=False,
             ) as response:
                 if response.content_type == "application/problem+json":

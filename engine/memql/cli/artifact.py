@@ -44,9 +44,8 @@ def list_artifacts(
 def get(
     artifact_id: ArtifactId,
     output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", help="A file, or - for standard output. Else its own name."),
-    ] = None,
+        Path, typer.Option("--output", "-o", help="A file, a directory, or - for standard output.")
+    ] = Path(),
     as_json: Json = False,
 ) -> None:
     """Download an artifact, and check it against its receipt.
@@ -57,9 +56,10 @@ def get(
     if output == Path("-"):
         remotely(lambda client: _download(client, artifact, sys.stdout.buffer))
         return
-    target = output or Path(Path(artifact["path"]).name)
-    if output is None and target.exists():
-        raise Conflict("file_exists", f"{target} exists; to replace it, name it with --output")
+    if (target := output).is_dir():
+        target = output / Path(artifact["path"]).name
+        if target.exists() or target.is_symlink():
+            raise Conflict("file_exists", f"{target} exists; to replace it, name it with --output")
     with _replacing(target) as file:
         remotely(lambda client: _download(client, artifact, file))
     if as_json:
@@ -106,10 +106,11 @@ def _replacing(target: Path) -> Iterator[BinaryIO]:
             with target.open("wb") as device:
                 yield device
             return
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".memql-") as scratch:
+        real = target.resolve()
+        with tempfile.TemporaryDirectory(dir=real.parent, prefix=".memql-") as scratch:
             with (partial := Path(scratch, "download")).open("wb") as file:
                 yield file
-            partial.replace(target)
+            partial.replace(real)
     except OSError as error:
         message = f"cannot write {target} ({error.strerror}); give another --output"
         raise Invalid("file_unwritable", message) from None

@@ -16,6 +16,7 @@ class Evidence:
     effect_id: str
     observed_at: float
     """On the monotonic clock, from before the first read: a slow look does not make it fresher."""
+    observe: Callable[[], Awaitable[None]]
 
     def require(self, effect_id: str) -> float:
         """Call it just before each write. Gives the seconds for which it stays good."""
@@ -27,8 +28,14 @@ class Evidence:
             raise Conflict("evidence_expired", message)
         return LIFETIME_SECONDS - age
 
+    async def renewed(self) -> "Evidence":
+        """For an effect that writes for longer than evidence lasts: every check is made again."""
+        if time.monotonic() - self.observed_at < LIFETIME_SECONDS / 2:
+            return self
+        return await gather(self.effect_id, self.observe)
+
 
 async def gather(effect_id: str, observe: Callable[[], Awaitable[None]]) -> Evidence:
-    evidence = Evidence(effect_id, time.monotonic())
+    evidence = Evidence(effect_id, time.monotonic(), observe)
     await observe()
     return evidence

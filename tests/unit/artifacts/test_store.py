@@ -8,9 +8,10 @@ from pathlib import Path
 
 import aiohttp
 import pytest
-from aiohttp.test_utils import TestServer
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer, TestServer
 
-from memql.effects.artifacts import catalog, pins, volume_client, volume_server
+from memql.effects.artifacts import catalog, pins, store, volume_client, volume_server
 from memql.effects.artifacts.records import MAX_BYTES, Content, Producer
 from memql.effects.artifacts.store import Artifacts
 from memql.errors import Conflict, Invalid, NotFound, TooLarge, Unavailable
@@ -162,6 +163,31 @@ async def test_what_a_crash_left_half_written_is_swept_and_blocks_no_retry(app, 
         assert "\nmemql_artifact_bytes 4.0\n" in await metrics.text()
 
 
+async def test_tries_that_storage_failed_use_up_no_quota(configured):
+    async def full_disk(request):
+        if request.method == "PUT":
+            return web.Response(status=503, text="No space left on device")
+        return web.Response(status=404)
+
+    async with RawTestServer(full_disk) as volume:
+        artifacts = configured(quota="4B", volume_url=str(volume.make_url("")), volume_key="k")
+        for _ in range(3):
+            with pytest.raises(Unavailable, match="No space left"):
+                await artifacts.put_bytes(STEP, "a", b"full")
+
+
+async def test_a_small_artifact_does_not_wait_behind_large_ones(configured, monkeypatch):
+    monkeypatch.setattr(store, "LARGE_WRITES", 1)
+    artifacts = configured()
+    first = Slow(artifacts, bytes(5 << 20), "first")
+    await first.began.wait()
+    second = Slow(artifacts, bytes(5 << 20), "second")
+    await eventually(lambda: artifacts.db.pool.fetchval("SELECT count(*) = 2 FROM memql.artifacts"))
+    await artifacts.put_bytes(STEP, "small", b"small")
+    assert not second.began.is_set()
+    await asyncio.gather(first.finish(), second.finish())
+
+
 async def test_a_writer_that_outlived_its_try_cannot_commit(artifacts, db):
     frozen = Slow(artifacts, b"late")
     await frozen.began.wait()
@@ -260,7 +286,7 @@ async def test_a_volume_is_waited_for_and_opens_only_to_its_key(configured, tmp_
 
 async def test_quota_is_not_freed_while_the_bytes_cannot_be_deleted(app, configured, monkeypatch):
     artifact = await app.engine.artifacts.put_bytes(STEP, "a", b"a")
-    monkeypatch.setattr(volume_client, "START_SECONDS", 0)
+    monkeypatch.setattr(volume_client, "START_SECONDS", 0.1)
     away = configured(volume_url=f"http://127.0.0.1:{free_port()}", volume_key="k")
     with pytest.raises(Unavailable, match="its pod does not answer"):
         await away.retire(artifact.id)

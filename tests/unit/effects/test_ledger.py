@@ -204,9 +204,9 @@ async def test_evidence_that_took_too_long_to_gather_allows_no_write(pay, monkey
 
 def test_evidence_serves_one_operation_and_cannot_be_dated_ahead():
     with raises("evidence_mismatch"):
-        evidence.Evidence("one", time.monotonic()).require("another")
+        evidence.Evidence("one", time.monotonic(), None).require("another")
     with raises("evidence_expired"):
-        evidence.Evidence("one", time.monotonic() + 600).require("one")
+        evidence.Evidence("one", time.monotonic() + 600, None).require("one")
 
 
 async def test_pruning_goes_in_batches_and_spares_the_recent_and_the_uncertain(

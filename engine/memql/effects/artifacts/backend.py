@@ -1,7 +1,7 @@
 """What the artifact store needs of the place that holds its bytes."""
 
 from collections.abc import AsyncGenerator, AsyncIterator
-from typing import Final, Protocol
+from typing import Final, Protocol, Self
 
 from memql.errors import NotFound, Unavailable
 
@@ -23,13 +23,20 @@ class Backend(Protocol):
 
 
 class Source:
-    """Chunks for a library that would wrap or swallow their failure, which is kept to raise."""
+    """Chunks for a library that would wrap their failure. Leaving the block raises it as it was."""
 
     def __init__(self, chunks: AsyncIterator[bytes]) -> None:
-        self.failure: Exception | None = None
+        self._failure: Exception | None = None
         self._chunks = chunks
 
-    def __aiter__(self) -> "Source":
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if self._failure and kind and issubclass(kind, Exception):
+            raise self._failure from None
+
+    def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> bytes:
@@ -38,7 +45,7 @@ class Source:
         except StopAsyncIteration:
             raise
         except Exception as failure:
-            self.failure = failure
+            self._failure = failure
             raise
 
 

@@ -28,14 +28,10 @@ class Objects:
         self._place = place
 
     async def write(self, key: str, chunks: AsyncIterator[bytes]) -> None:
-        source = Source(chunks)
-        try:
-            with self._explained():
-                await self._store.put_async(
-                    key, source, chunk_size=PART_BYTES, max_concurrency=PARTS_IN_FLIGHT
-                )
-        except Exception as error:
-            raise source.failure or error from None
+        with Source(chunks) as source, self._explained():
+            await self._store.put_async(
+                key, source, chunk_size=PART_BYTES, max_concurrency=PARTS_IN_FLIGHT
+            )
 
     async def read(self, key: str) -> AsyncGenerator[bytes, None]:
         with self._explained():

@@ -15,9 +15,9 @@ from memql.errors import Conflict, Forbidden
 from memql.language.actors import Actor
 from memql.language.values import Payload, Value
 from memql.store import limits
+from memql.store.listing import limit_of
 from memql.store.store import Store
 
-MAX_LISTED: Final = 1000
 SWEEP_SECONDS: Final = 60
 SWEEP_BATCH: Final = 1000
 LANDING_TIME: Final = timedelta(minutes=10)
@@ -73,8 +73,7 @@ class ArtifactService:
 
     async def _list(self, args: Payload, actor: Actor) -> Value:
         owner = None if actor.is_cluster_owner else actor.user_id
-        limit = min(max(int(args.get("limit") or 50), 1), MAX_LISTED)
-        wanted = owner, args.get("run"), args.get("before"), limit
+        wanted = owner, args.get("run"), args.get("before"), limit_of(args)
         return [Artifact(**row).shown() for row in await self._pool.fetch(SQL["newest"], *wanted)]
 
     async def _show(self, args: Payload, actor: Actor) -> Value:

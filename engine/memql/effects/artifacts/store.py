@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import io
 import logging
+import shutil
 import tempfile
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
 from dataclasses import replace
@@ -18,7 +19,7 @@ from typing import BinaryIO, Final
 import prometheus_client
 
 from memql.effects.artifacts import catalog
-from memql.effects.artifacts.backend import Backend
+from memql.effects.artifacts.backend import Backend, unavailable
 from memql.effects.artifacts.catalog import SQL
 from memql.effects.artifacts.records import Artifact, Content, Producer, checked, chunks_of
 from memql.effects.artifacts.settings import ArtifactSettings
@@ -27,6 +28,9 @@ from memql.errors import Conflict, Invalid, MemqlError, NotFound, Unavailable
 from memql.settings import read_settings
 from memql.store.database import Database
 
+SMALL_BYTES: Final = 4 << 20
+LARGE_WRITES: Final = 8
+"""At once in one process, since each buffers some 20 MB. Small ones never wait behind them."""
 WRITES: Final = prometheus_client.Counter(
     "memql_artifact_writes_total", "Tries at storing an artifact, by how they ended.", ["outcome"]
 )
@@ -39,6 +43,7 @@ class Artifacts:
         self.db = db
         self.settings = read_settings(ArtifactSettings)
         self._directory = directory
+        self._turns = asyncio.Semaphore(LARGE_WRITES)
 
     async def put(
         self,
@@ -54,7 +59,9 @@ class Artifacts:
             artifact = await catalog.intend(self.db, producer, content, step_bytes)
             if artifact.status == "ready":
                 return artifact
-            artifact = await self._adopt(artifact) or await self._write(backend, artifact, chunks)
+            async with self._turns if content.size > SMALL_BYTES else contextlib.nullcontext():
+                adopted = await self._adopt(artifact)
+                artifact = adopted or await self._write(backend, artifact, chunks)
         except MemqlError as error:
             WRITES.labels("failed" if isinstance(error, Unavailable) else "refused").inc()
             raise
@@ -108,6 +115,8 @@ class Artifacts:
     async def private_copy(self, artifact: Artifact) -> AsyncIterator[Path]:
         """A verified temporary file, which nothing else can change."""
         with tempfile.NamedTemporaryFile(prefix="memql-artifact-") as file:
+            if shutil.disk_usage(file.name).free < artifact.size:
+                raise unavailable(tempfile.gettempdir(), f"it has no room for {artifact.path}")
             async for chunk in self.read(artifact):
                 await asyncio.to_thread(file.write, chunk)
             file.flush()
@@ -127,9 +136,12 @@ class Artifacts:
         for (key,) in await self.db.pool.fetch(SQL["tries"], artifact.id):
             try:
                 await _exhaust(self._stored(artifact, key))
-            except (NotFound, Conflict):
-                continue
-            return await catalog.commit(self.db, artifact, key)
+            except NotFound:
+                await self.db.pool.execute(SQL["vacate"], key)
+            except Conflict:
+                await self._give_up(key)
+            else:
+                return await catalog.commit(self.db, artifact, key)
         return None
 
     async def _write(
@@ -143,8 +155,11 @@ class Artifacts:
                 await backend.write(key, chunks)
                 await _exhaust(self._stored(artifact, key))
             stored = await catalog.commit(self.db, artifact, key)
-        except (Invalid, Conflict):  # after any other failure the bytes may land, and be adopted
+        except (Invalid, Conflict):
             await self._give_up(key)
+            raise
+        except (Unavailable, NotFound):  # the bytes may be there all the same, for a retry to adopt
+            await self.db.pool.execute(SQL["fail"], key)
             raise
         except TimeoutError:
             if ceiling.expired():

@@ -3,7 +3,7 @@
 import asyncio
 from typing import BinaryIO, Final
 
-from memql.client import Client
+from memql.client import TRANSFER, Client
 from memql.effects.artifacts.records import Content, chunks_of
 from memql.errors import Unavailable
 from memql.language.values import Payload
@@ -17,11 +17,11 @@ async def upload(url: str, token: str, path: str, file: BinaryIO) -> Payload:
     content = await Content.of(path, file)
     headers = {"Content-Type": content.media_type, "Content-Length": str(content.size)}
     query, pauses = {"path": path, "sha256": content.sha256}, iter(PAUSES)
-    async with Client(url, token, timeout=None) as client:
+    async with Client(url, token) as client:
         while True:
             try:
                 async with client.exchange(
-                    "PUT", ("artifacts",), chunks_of(file), query, headers
+                    "PUT", ("artifacts",), chunks_of(file), query, headers, TRANSFER
                 ) as response:
                     receipt: Payload = (await response.json())["result"]
                     return receipt

@@ -2,12 +2,17 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Final
 
 import aiohttp
+from yarl import URL
 
 from memql.effects.artifacts.backend import STALL_SECONDS, Source, missing, unavailable
+from memql.effects.contract import OutcomeUnknown
+from memql.effects.remote import Remote
+from memql.errors import Unavailable
 
 PLACE: Final = "the artifact volume"
 START_SECONDS: Final = 60
@@ -17,16 +22,14 @@ RETRY_SECONDS: Final = 0.25
 
 class Volume:
     def __init__(self, url: str, key: str) -> None:
-        self._url = url.rstrip("/")
+        self._objects = URL(url) / "objects"
         self._headers = {"Authorization": f"Bearer {key}"}
+        self._remote = Remote("artifact_volume", PLACE, STALL_SECONDS)
 
     async def write(self, key: str, chunks: AsyncIterator[bytes]) -> None:
-        source = Source(chunks)
-        try:
+        with Source(chunks) as source:
             async with self._call("PUT", key, source):
                 pass
-        except Exception as error:
-            raise source.failure or error from None
 
     async def read(self, key: str) -> AsyncGenerator[bytes, None]:
         async with self._call("GET", key) as response:
@@ -41,35 +44,25 @@ class Volume:
     async def _call(
         self, method: str, key: str, body: Source | None = None
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        timeout = aiohttp.ClientTimeout(sock_connect=1, sock_read=STALL_SECONDS)
         try:
-            async with (
-                aiohttp.ClientSession(timeout=timeout, middlewares=[_once_it_listens]) as session,
-                session.request(
-                    method, f"{self._url}/objects/{key}", headers=self._headers, data=body
-                ) as response,
-            ):
+            async with contextlib.AsyncExitStack() as stack:
+                response = await self._once_it_listens(stack, method, key, body)
                 if response.status == 404:
                     raise missing(PLACE)
                 if not response.ok:
                     raise unavailable(PLACE, await response.text())
                 yield response
-        except aiohttp.ClientError:
-            cause = "its pod does not answer; see `kubectl describe pod -l memql.io/role=artifacts`"
-            raise unavailable(PLACE, cause) from None
+        except OutcomeUnknown as unknown:
+            raise unavailable(PLACE, str(unknown)) from None
 
-
-async def _once_it_listens(
-    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-) -> aiohttp.ClientResponse:
-    clock = asyncio.get_running_loop().time
-    deadline = clock() + START_SECONDS
-    while True:
-        try:
-            return await send(request)
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError):
-            if clock() > deadline:
-                raise
-        except aiohttp.ClientError:  # or aiohttp would send what is left of the body as a whole one
-            raise unavailable(PLACE, "the connection to its pod broke") from None
-        await asyncio.sleep(RETRY_SECONDS)
+    async def _once_it_listens(
+        self, stack: contextlib.AsyncExitStack, method: str, key: str, body: Source | None
+    ) -> aiohttp.ClientResponse:
+        deadline = time.monotonic() + START_SECONDS
+        while time.monotonic() < deadline:
+            with contextlib.suppress(Unavailable):  # no connection, so none of the body was taken
+                exchange = self._remote.exchange(method, self._objects / key, self._headers, body)
+                return await stack.enter_async_context(exchange)
+            await asyncio.sleep(RETRY_SECONDS)
+        cause = "its pod does not answer; see `kubectl describe pod -l memql.io/role=artifacts`"
+        raise unavailable(PLACE, cause)

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Final
 
-from memql.effects import evidence
 from memql.effects.contract import Attempt, Effect, Finding, OutcomeUnknown, Permit, Receipt
 from memql.effects.oci.archive import Blob, Image
 from memql.effects.oci.documents import DIGEST_PATTERN
@@ -51,16 +50,12 @@ class Push(Effect):
             await self._repository.log_in()
 
     async def act(self, permit: Permit) -> Payload:
-        effect_id, observed = permit.attempt.effect_id, permit.evidence
+        observed = permit.evidence
 
         async def clear() -> None:
-            """A push can outlast its evidence, and then looks again before its next write."""
             nonlocal observed
-            try:
-                observed.require(effect_id)
-            except Conflict:
-                observed = await evidence.gather(effect_id, self.observe)
-                observed.require(effect_id)
+            observed = await observed.renewed()
+            observed.require(permit.attempt.effect_id)
 
         for blob in self._image.blobs:
             if not await self._repository.has_blob(blob):

@@ -32,7 +32,9 @@ CREATE TABLE memql.artifact_objects (
     owner       text NOT NULL,
     size        bigint NOT NULL,
     -- Until when it can become the artifact's bytes. Null once it has.
-    expires_at  timestamptz
+    expires_at  timestamptz,
+    -- Storage failed it, and its writer has stopped.
+    failed      boolean NOT NULL DEFAULT false
 );
 CREATE UNIQUE INDEX artifact_objects_kept ON memql.artifact_objects (artifact) WHERE expires_at IS NULL;
 CREATE INDEX artifact_objects_by_artifact ON memql.artifact_objects (artifact);

@@ -147,17 +147,17 @@ async def test_a_second_process_finishes_what_a_killed_one_began(
     assert b"".join([chunk async for chunk in third.client.artifact(receipt["id"])]) == data
 
 
-async def test_a_refused_upload_leaves_no_parts_in_the_bucket(in_bucket, seaweed):  # noqa: F811
+async def test_a_refused_upload_is_aborted_in_the_bucket(in_bucket, seaweed):  # noqa: F811
     async def chunks():
-        for _ in range(12):
-            yield bytes(1 << 20)
+        yield b"wrong"
+        assert len(seaweed.unfinished_uploads()) == before + 1
 
     artifacts = in_bucket()
     await artifacts.put_bytes(STEP, "empty", b"")
-    before = seaweed.unfinished_uploads()
+    before = len(seaweed.unfinished_uploads())
     with pytest.raises(Invalid, match="artifact_mismatch"):
-        await artifacts.put(STEP, Content("big", 12 << 20, "0" * 64), chunks())
-    assert seaweed.unfinished_uploads() == before
+        await artifacts.put(STEP, Content("a", 5, "0" * 64), chunks())
+    assert len(seaweed.unfinished_uploads()) == before
 
 
 async def test_a_wrong_key_is_named_as_the_cause_and_never_shown(in_bucket):

@@ -26,15 +26,15 @@ class Source:
     """Chunks for a library that would wrap their failure. Leaving the block raises it as it was."""
 
     def __init__(self, chunks: AsyncIterator[bytes]) -> None:
-        self._failure: Exception | None = None
+        self.failure: Exception | None = None
         self._chunks = chunks
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if self._failure and kind and issubclass(kind, Exception):
-            raise self._failure from None
+        if self.failure and kind and issubclass(kind, Exception):
+            raise self.failure from None
 
     def __aiter__(self) -> Self:
         return self
@@ -45,7 +45,7 @@ class Source:
         except StopAsyncIteration:
             raise
         except Exception as failure:
-            self._failure = failure
+            self.failure = failure
             raise
 
 

@@ -12,10 +12,12 @@ from memql.pipelines import logs
 from memql.pipelines.records import Trigger
 from memql.pipelines.runs import Runs, unknown_run
 from memql.resources.base import field_problems
+from memql.store.listing import limit_of
 from memql.workflows.context import current_step
 from memql.workflows.ports import Executor
 
-MAX_LISTED: Final = 200
+LISTED: Final = 20
+MOST_LISTED: Final = 200
 
 
 class Builtins:
@@ -41,7 +43,7 @@ class Builtins:
         return run.shown() | {"isNew": is_new}
 
     async def _list(self, args: Payload, _: Actor) -> Value:
-        limit = min(max(int(args.get("limit") or 20), 1), MAX_LISTED)
+        limit = limit_of(args, LISTED, MOST_LISTED)
         before = _run_id(args["before"]) if args.get("before") else None
         return [run.shown() for run in await self._runs.recent(args.get("pipeline"), limit, before)]
 

@@ -47,9 +47,6 @@ def _matches(root: Path, glob: Glob) -> Iterator[tuple[str, Path]]:
     for path in _walk(start):
         name = path.relative_to(root).as_posix()
         if glob.matches(name) and (file := _inside(root, path)).is_file():
-            if not name.isprintable():
-                message = f"the artifact {name!a} has a name that is not text; rename it"
-                raise Invalid("pipeline_artifact_invalid", message)
             yield name, file
 
 

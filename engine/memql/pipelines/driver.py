@@ -134,17 +134,12 @@ class Driver:
         await journal.fail(fault)
 
     async def _compose(self, journal: Journal) -> None:
-        await self._store.programs.refresh()  # a Bundle may have been applied with the run
+        # A Bundle may have been applied with the run. If this build refuses it, go on without.
+        with contextlib.suppress(Unavailable):
+            await self._store.programs.refresh()
         program = self._store.program
         if journal.run.plan is None:
-            await self._await_secrets(journal.run)
-            for pause in RETRY_SECONDS:
-                with contextlib.suppress(Unavailable):
-                    await self._planner.plan(journal, program)
-                    break
-                await asyncio.sleep(pause)
-            else:
-                await self._planner.plan(journal, program)
+            await self._plan(journal, program)
         if journal.run.is_stopped:
             return
         await self._report(journal.run)
@@ -154,11 +149,18 @@ class Driver:
         await self._settle_notifications(journal)
         await journal.until(lambda run: all(record.outcome for record in run.steps))
 
-    async def _await_secrets(self, run: Run) -> None:
+    async def _plan(self, journal: Journal, program: Program) -> None:
+        needed = journal.run.spec.agent_secrets()
         for _ in range(0 if self._is_local else SECRET_SECONDS):
-            if all(self._secrets(name) is not None for name in run.spec.agent_secrets()):
-                return
+            if all(self._secrets(name) is not None for name in needed):
+                break
             await asyncio.sleep(1)
+        for pause in RETRY_SECONDS:
+            with contextlib.suppress(Unavailable):
+                await self._planner.plan(journal, program)
+                return
+            await asyncio.sleep(pause)
+        await self._planner.plan(journal, program)
 
     async def _settle_notifications(self, journal: Journal) -> None:
         """No runner will end one that was cut short."""

@@ -11,7 +11,7 @@ class Glob:
         self._parts = pattern.removeprefix("./").removesuffix("/").split("/")
         if {"", ".", ".."} & set(self._parts):
             raise ValueError("write a path from the root, with no leading / and no ..")
-        if set(pattern) & set("[]{}\\") or not pattern.isprintable():
+        if set(pattern) & set("[]{}\\"):
             raise ValueError("only **, * and ? are patterns; list the choices one by one")
         if any("**" in part and part != "**" for part in self._parts):
             raise ValueError("** stands for whole directories, as in src/**/*.py")

@@ -98,8 +98,10 @@ class Host:
             message = f"a workflow may skip a step only as {STAGE_BLOCKED}, and with a reason"
             raise Invalid("pipeline_skip_refused", message)
         if self._record(key).status == "pending":
-            blocked = Outcome(status="skipped", code=STAGE_BLOCKED, message=reason)
-            await self._journal.skip([key], blocked)
+            async with self._turns[key]:
+                if self._record(key).status == "pending":
+                    blocked = Outcome(status="skipped", code=STAGE_BLOCKED, message=reason)
+                    await self._journal.skip([key], blocked)
         return {"status": self._record(key).status}
 
     def _record(self, key: str) -> StepRecord:

@@ -62,7 +62,7 @@ class Intent(Status):
 
     def environment(self) -> dict[str, str]:
         """What the command sees, besides its secrets."""
-        github = self.source and self.source.github
+        github = self.source and self.source.on_github
         repository = github.repository if github else self.source.url if self.source else ""
         return {
             "CI": "true",

@@ -1,10 +1,11 @@
 -- name: take
+-- Not past its run's ceiling, even if no driver was there to stop the run.
 UPDATE memql.pipeline_steps SET taken_at = now(), waiting = NULL
 WHERE (run, key) IN (
-    SELECT run, key FROM memql.pipeline_steps
+    SELECT run, key FROM memql.pipeline_steps steps JOIN memql.pipeline_runs ON id = run
     WHERE intended_at IS NOT NULL AND cleaned_at IS NULL AND taken_at IS NULL
-        AND step ->> 'kind' = 'command'
-    FOR NO KEY UPDATE SKIP LOCKED);
+        AND step ->> 'kind' = 'command' AND deadline > now()
+    FOR NO KEY UPDATE OF steps SKIP LOCKED);
 
 -- name: taken
 SELECT steps.*, runs.pipeline, runs.attempt, runs.created_by, runs.trigger, runs.plan,

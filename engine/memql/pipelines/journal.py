@@ -29,6 +29,7 @@ class Journal:
         self._runs = runs
         self._fence = fence
         self._changed = asyncio.Condition()
+        self._asked = self._answered = 0
 
     async def follow(self) -> None:
         with self._runs.hints.watch(topic(self.run.id)) as news:
@@ -37,9 +38,15 @@ class Journal:
                 await news.wait(POLL_SECONDS)
 
     async def refresh(self) -> None:
-        async with self._changed:  # in turns, so that an older reading never replaces a newer
-            self.run = await self._runs.get(self.run.id)
-            self._changed.notify_all()
+        """Callers who wait together share one reading, which starts after all of them asked."""
+        self._asked += 1
+        asked = self._asked
+        async with self._changed:
+            if self._answered < asked:
+                asked = self._asked
+                self.run = await self._runs.get(self.run.id)
+                self._answered = asked
+                self._changed.notify_all()
 
     async def until(self, holds: Callable[[Run], object]) -> None:
         async with self._changed:

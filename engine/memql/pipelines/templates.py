@@ -53,6 +53,9 @@ class Template:
 class Workflow(Template):
     def __init__(self, program: Program, name: str) -> None:
         super().__init__(program, name, (EXECUTE, REPORT, FACTS, SKIP))
+        if lacking := [n for n, field in self._takes.items() if field.required and n != "stages"]:
+            message = f"a workflow is given only stages, and {self.name} needs {lacking[0]}"
+            raise Invalid("pipeline_workflow_invalid", message)
 
 
 class Pinned:

@@ -23,11 +23,15 @@ def as_manifest(block: Any) -> Any:
     """The block as its author meant it. Raises `ValueError` if PostgreSQL could not hold it."""
     if isinstance(block, dict) and isinstance(block.get("stages"), list):
         block = block | {"stages": [_with_on(stage) for stage in block["stages"]]}
+    _require_storable(block)
+    return block
+
+
+def _require_storable(value: Any) -> None:
     try:
-        storable(block, "")
+        storable(value, "")
     except Invalid as error:
         raise ValueError(error.message) from None
-    return block
 
 
 def _with_on(stage: Any) -> Any:
@@ -72,9 +76,10 @@ class PipelineSpec(Model):
     templates: Templates = Templates()
 
     @model_validator(mode="after")
-    def _has_a_manifest(self) -> Self:
+    def _is_usable(self) -> Self:
         if self.pipeline is None and self.source is None:
             raise ValueError("give the manifest as pipeline, a source that holds it, or both")
+        _require_storable(self.model_dump(exclude={"pipeline"}))
         return self
 
     def agent_secrets(self) -> set[str]:

@@ -8,6 +8,7 @@ import pytest
 
 from memql.errors import Unavailable
 from tests.harness import OWNER_KEY, ROOT, eventually, install
+from tests.models import ModelServer
 from tests.wiki import BUNDLE, PAGE, Wiki, decide, settled
 
 BEFORE, AFTER = "Returns take 14 days.", "Returns take 30 days."
@@ -60,6 +61,7 @@ async def test_a_crash_around_the_write_leaves_one_new_version(engine, db, momen
         held = await eventually(lambda: db.pool.fetchval(HELD_UP))
         await first.kill()
         await db.pool.execute("SELECT pg_terminate_backend($1, 5000)", held)
+    await db.pool.execute("DELETE FROM memql.runners")  # as its heartbeat would soon run out
     written = "SELECT count(*) FROM memql.versions WHERE concept = $1"
     assert await db.pool.fetchval(written, PAGE) == versions
     assert not await runs_are_over(db)
@@ -100,19 +102,45 @@ async def test_nothing_is_written_without_approval_or_over_a_later_edit(engine):
     assert await wiki.bodies() == [BEFORE, "Edited meanwhile."]
 
 
-async def test_the_manual_works_as_written(spawn, tmp_path, monkeypatch):
-    manual = (ROOT / "docs/revisions.md").read_text()
+@pytest.fixture
+async def model(stacks):
+    return await ModelServer().start(stacks())
+
+
+@pytest.fixture
+def manual(tmp_path, monkeypatch, model):
+    """Saves its bundle, and gives its commands."""
+    text = (ROOT / "docs/revisions.md").read_text()
+    blocks = re.findall(r"```(?:memql|text)\n(.*?)```", text, re.DOTALL)
+    names = ("providers.memql", "concepts.memql", "automations.memql", "rewrite.tmpl")
     (tmp_path / "wiki").mkdir()
-    blocks = re.findall(r"```memql\n(.*?)```", manual, re.DOTALL)
-    for name, block in zip(("concepts", "automations"), blocks, strict=True):
-        (tmp_path / f"wiki/{name}.memql").write_text(block)
+    for name, block in zip(names, [model.provider(notes="@default"), *blocks], strict=True):
+        (tmp_path / "wiki" / name).write_text(block)
     monkeypatch.chdir(tmp_path)
+    return [shlex.split(line, comments=True) for line in re.findall(r"^memql (.*)", text, re.M)]
+
+
+async def test_a_model_is_asked_once_and_its_text_reviewed_twice(spawn, manual, model):
+    dev = await spawn("dev", "wiki")
+    wiki = Wiki(await dev.client_for("ana"), await dev.client_for("bo"))
+    await wiki.ana.put("v1:wiki:page", "p", {"body": BEFORE, "editor": "bo"})
+    model.will(AFTER)
+    revision = await wiki.propose(
+        None, conceptId="v1:wiki:page", instruction="Allow a month", recipe="wiki.rewriteThenReview"
+    )
+    for reviewer in (wiki.ana, wiki.bo):
+        assert (await decide(reviewer, revision))["content"]["after"] == AFTER
+        revision = await settled(wiki.ana, revision)
+    assert (await wiki.ana.get("v1:wiki:page", "p")).payload["body"] == AFTER
+    (asked,) = model.requests
+    assert asked["messages"][0]["content"].endswith(f"Allow a month\n\n{BEFORE}")
+
+
+async def test_the_manual_works_as_written(spawn, manual, tmp_path):
     dev = await spawn("dev", "wiki")
     await dev.client.put("v1:wiki:page", "returns", {"body": "14 days\nwith a receipt\n"})
     made = await dev.client.request("POST", ("v1", "keys"), {"user": "bo", "role": "writer"})
-    read, propose, show, approve = (
-        shlex.split(line, comments=True) for line in re.findall(r"^memql (.*)", manual, re.M)[:4]
-    )
+    read, propose, show, approve = manual
 
     assert (await dev.cli(*read[: read.index(">")])).out == "14 days\nwith a receipt\n"
     (tmp_path / "returns.md").write_bytes("\ufeff30 days\r\nwith a receipt\r\n".encode())

@@ -9,6 +9,7 @@ from memql.errors import Conflict, Forbidden, Invalid, NotFound
 from memql.language.actors import Actor
 from memql.language.values import Payload, Value, decode_json
 from memql.store import events
+from memql.store.listing import limit_of
 from memql.store.reads import Reads
 from memql.store.sql import statements
 from memql.store.store import Store, audit_write
@@ -17,7 +18,6 @@ from memql.workflows.context import require_person
 
 SQL = statements(__file__)
 CONCEPT: Final = "v1:platform:approval"
-MAX_LISTED: Final = 1000
 MAX_NOTE: Final = 2000
 
 
@@ -28,7 +28,7 @@ class Desk:
         self._pool = store.db.pool
 
     async def list(self, args: Payload, actor: Actor) -> Value:
-        limit = min(max(int(args.get("limit") or 50), 1), MAX_LISTED)
+        limit = limit_of(args)
         wanted = args.get("status"), args.get("kind"), args.get("subject")
         listed: list[Payload] = []
         before = args.get("before")

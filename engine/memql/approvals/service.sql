@@ -28,6 +28,4 @@ WITH old AS (
         SELECT id FROM memql.approvals WHERE closed_at < now() - $3::interval
         LIMIT 100 FOR UPDATE SKIP LOCKED))
 )
-UPDATE memql.approvals
-SET closed_at = now(), status = CASE status WHEN 'pending' THEN 'withdrawn' ELSE status END
-WHERE (kind, subject) = ($1, $2) AND closed_at IS NULL;
+SELECT memql.close_approvals($1, $2);

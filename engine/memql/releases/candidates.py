@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Final
+from uuid import UUID
 
 import msgspec
 
@@ -70,13 +71,17 @@ class Candidates:
                 await pins.pin(connection, candidate.reference, files)
                 await self._announce(connection, "started", candidate.id)
 
-    async def find_open(self, release_id: str) -> Candidate | None:
-        row = await self._pool.fetchrow(SQL["find_open"], release_id)
+    async def take(self, release_id: str, run: UUID) -> Candidate | None:
+        """None unless it is open."""
+        row = await self._pool.fetchrow(SQL["take"], release_id, run)
         if row is None:
             return None
         manifest, created_by, recipe, lookups, receipts = row
         chosen = msgspec.convert(recipe, Chosen)
         return Candidate(decode_json(manifest), created_by, chosen, lookups, receipts)
+
+    async def status(self, release_id: str) -> str:
+        return str(await self._pool.fetchval(SQL["status"], release_id))
 
     async def record(self, candidate: Candidate, step: str, receipt: Value) -> None:
         """The ledger forgets after a while, and a release's record must not."""

@@ -2,9 +2,13 @@
 INSERT INTO memql.releases (id, manifest, created_by, recipe, lookups) VALUES ($1, $2, $3, $4, $5)
 ON CONFLICT DO NOTHING RETURNING true;
 
--- name: find_open
-SELECT manifest, created_by, recipe, lookups, receipts FROM memql.releases
-WHERE id = $1 AND status = 'open';
+-- name: take
+UPDATE memql.releases SET run = $2 WHERE id = $1 AND status = 'open'
+RETURNING manifest, created_by, recipe, lookups, receipts;
+
+-- name: status
+-- The lock waits for a retirement that is deciding.
+SELECT status FROM memql.releases WHERE id = $1 FOR SHARE;
 
 -- name: record
 UPDATE memql.releases SET receipts = $2::jsonb || receipts WHERE id = $1;
@@ -17,7 +21,8 @@ RETURNING true;
 
 -- name: reopen
 UPDATE memql.releases
-SET status = 'open', error = NULL, ended_at = NULL, recipe = jsonb_set(recipe, '{actor}', $2)
+SET status = 'open', error = NULL, ended_at = NULL, run = NULL,
+    recipe = jsonb_set(recipe, '{actor}', $2)
 WHERE id = $1 AND status IN ('open', 'failed')
 RETURNING true;
 

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from memql.effects.github import Access, GitHub
+from memql.effects.oci.repository import Repository
 from memql.effects.oci.settings import Registry
 from memql.errors import Invalid
 from memql.language.diagnostics import suggest
@@ -14,12 +15,20 @@ from memql.language.values import Payload
 from memql.resources.base import NAME_PATTERN, Model
 
 
-class Repository(Registry):
+class Place(Registry):
     repository: str
+
+    @model_validator(mode="after")
+    def _names_a_repository(self) -> Self:
+        try:
+            Repository(self, self.repository)
+        except Invalid as invalid:
+            raise ValueError(invalid.message) from None
+        return self
 
 
 class Destination(Model):
-    registry: Repository | None = None
+    registry: Place | None = None
     github: Access | None = None
     approver_role: Literal["owner", "developer", "admin", "writer"] = "owner"
     """One of a release's approvers must have at least this role, whatever its recipe asks."""
@@ -42,7 +51,7 @@ class Destination(Model):
         assert place
         return {
             "kind": "registry" if self.registry else "github",
-            "url": str(place.origin if isinstance(place, Repository) else place.api),
+            "url": str(place.origin if isinstance(place, Place) else place.api),
             "repository": place.repository,
             "approverRole": self.approver_role,
         }

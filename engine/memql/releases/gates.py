@@ -9,18 +9,14 @@ from memql.effects.contract import Attempt, Effect, Finding, Permit, Receipt
 from memql.errors import Conflict, Forbidden
 from memql.language.actors import GRANTS, RANKS, Actor
 from memql.language.values import Value
-from memql.releases.candidates import Candidate
+from memql.releases.candidates import Candidate, Candidates
 from memql.releases.destinations import Destination, ReleaseSettings
 from memql.store import users
-from memql.store.database import Database
-from memql.store.sql import statements
-
-SQL = statements(__file__)
 
 
 @dataclass(frozen=True)
 class Gates:
-    db: Database
+    candidates: Candidates
     approvals: Approvals
     artifacts: Artifacts
     settings: ReleaseSettings
@@ -28,7 +24,7 @@ class Gates:
 
     async def admit(self, name: str) -> Destination:
         """Quick, and reads only the database, so it is part of every attempt's evidence."""
-        candidate = self.candidate
+        candidate, db = self.candidate, self.artifacts.db
         await self.require_open()
         approvals = await self.approvals.require(candidate.subject)
         destination = self.destination(name)
@@ -36,8 +32,8 @@ class Gates:
         if all(RANKS[each.decided_role or ""] < RANKS[needed] for each in approvals):
             message = f"{name} takes only what someone with the role {needed} has approved"
             raise Forbidden("approval_required", message)
-        require_releaser(await users.as_of_now(self.db, candidate.recipe.actor))
-        async with self.db.pool.acquire() as connection:
+        require_releaser(await users.as_of_now(db, candidate.recipe.actor))
+        async with db.pool.acquire() as connection:
             for file in candidate.manifest.files():
                 await pins.require(connection, candidate.reference, file.artifact_id)
         return destination
@@ -51,7 +47,7 @@ class Gates:
         return destination
 
     async def require_open(self) -> None:
-        if await self.db.pool.fetchval(SQL["status"], self.candidate.id) != "open":
+        if await self.candidates.status(self.candidate.id) != "open":
             raise Conflict("release_ended", "the release was retired, or has ended elsewhere")
 
     async def verify_bytes(self) -> None:

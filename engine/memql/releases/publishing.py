@@ -14,9 +14,9 @@ from memql.effects.oci.effects import Push
 from memql.errors import Conflict, Invalid
 from memql.language.actors import Actor
 from memql.language.values import Payload, Value
-from memql.releases.candidates import Candidates
 from memql.releases.gates import Gated, Gates
 from memql.releases.manifest import Asset, Draft, Image, step
+from memql.workflows.inner import Inner
 from memql.workflows.ports import Executor
 
 Target = TypeVar("Target", Image, Draft)
@@ -30,8 +30,8 @@ PUBLISHING: Final = (
 class Publishing:
     """One replay's. A write that has its receipt is answered from that."""
 
-    def __init__(self, candidates: Candidates, ledger: Ledger, gates: Gates) -> None:
-        self._candidates = candidates
+    def __init__(self, ledger: Ledger, gates: Gates, journal: Inner) -> None:
+        self._journal = journal
         self._ledger = ledger
         self._gates = gates
         self._candidate = candidate = gates.candidate
@@ -115,7 +115,9 @@ class Publishing:
                 message = f"{effect.target} was resolved as done, but it is not there"
                 raise Conflict("release_receipt_missing", message)
             receipt = found.result
-        await self._candidates.record(self._candidate, name, receipt)
+        # As a step, it also shows the runner that the run is getting somewhere.
+        record = partial(self._gates.candidates.record, self._candidate, name, receipt)
+        await self._journal.once(name, name, record)
         return receipt
 
     async def _tagging(self, image: Image, tag: str) -> Effect:

@@ -4,7 +4,6 @@ A recipe first runs in its caller's request, as far as `assembleCandidate`, so a
 refused there and then. From that point a run replays it, and only such a replay can publish.
 """
 
-import contextlib
 import logging
 from functools import partial
 from typing import Final
@@ -13,21 +12,23 @@ from memql.approvals.service import AWAIT, Approvals
 from memql.approvals.subjects import Pending
 from memql.effects.artifacts.store import Artifacts
 from memql.effects.ledger import Ledger
-from memql.errors import Conflict, Forbidden, Invalid, NotFound
+from memql.errors import Conflict, Invalid, MemqlError, NotFound
 from memql.language.actors import RANKS, Actor
 from memql.language.values import Payload, Value, text
 from memql.pipelines.runs import Runs
 from memql.releases.assembly import Assembly, find_run
-from memql.releases.candidates import Candidate, Candidates
+from memql.releases.candidates import KIND, Candidate, Candidates
 from memql.releases.destinations import ReleaseSettings
 from memql.releases.gates import Gates, require_releaser
 from memql.releases.publishing import PUBLISHING, Publishing
 from memql.settings import read_settings
 from memql.store.sql import statements
 from memql.store.store import Store
+from memql.workflows.inner import Inner
 from memql.workflows.interpreter import Halt
+from memql.workflows.journal import interrupts
 from memql.workflows.ports import Executor
-from memql.workflows.replays import Chosen, failing_into
+from memql.workflows.replays import Chosen, replaying
 from memql.workflows.runs import Failure
 
 SQL = statements(__file__)
@@ -110,26 +111,33 @@ class Releases:
 
     async def _advance(self, args: Payload, actor: Actor) -> Value:
         """Anything may set it off, at any time: the gates decide what comes of that."""
-        if not actor.internal:
-            raise Forbidden("server_only", "only the engine carries a release forward")
-        if candidate := await self._candidates.find_open(args["releaseId"]):
-            async with failing_into(partial(self._fail, candidate)):
-                with contextlib.suppress(Pending):
-                    await self._replay(candidate)
+        release_id, step = args["releaseId"], replaying(actor)
+        try:
+            if candidate := await self._candidates.take(release_id, step.run):
+                await self._replay(candidate, step.inner)
+        except Pending:
+            if await self._candidates.status(release_id) == "retired":  # just as it asked
+                await self._approvals.close(KIND, release_id)
+        except MemqlError as error:
+            if interrupts(error):
+                raise
+            status = "rejected" if error.code == "approval_rejected" else "failed"
+            log.warning("release %s %s: %s", release_id[:12], status, error)
+            await self._candidates.end(release_id, status, Failure.of(error))
         return None
 
-    async def _replay(self, candidate: Candidate) -> None:
+    async def _replay(self, candidate: Candidate, journal: Inner) -> None:
         async def assembled(_: Payload, __: Actor) -> Value:
             places = candidate.manifest.destinations.values()
             role = max((place["approverRole"] for place in places), key=RANKS.__getitem__)
             return {**candidate.content, "id": candidate.id, "approverRole": role}
 
-        gates = Gates(self._store.db, self._approvals, self._artifacts, self._settings, candidate)
+        gates = Gates(self._candidates, self._approvals, self._artifacts, self._settings, candidate)
         operations: dict[str, Executor] = {
             FIND_RUN: partial(self._find_run, candidate.lookups),
             ASSEMBLE: assembled,
             AWAIT: self._approvals.operation(lambda: candidate.subject),
-            **Publishing(self._candidates, self._ledger, gates).operations,
+            **Publishing(self._ledger, gates, journal).operations,
         }
         await candidate.recipe.run(self._store, candidate.manifest.recipe["inputs"], operations)
         if left := [step for step in candidate.manifest.steps() if step not in candidate.receipts]:
@@ -141,11 +149,6 @@ class Releases:
         if key not in lookups:
             lookups[key] = await find_run(self._runs, args)
         return lookups[key]
-
-    async def _fail(self, candidate: Candidate, failure: Failure) -> None:
-        status = "rejected" if failure.code == "approval_rejected" else "failed"
-        log.warning("release %s %s: %s", candidate.id[:12], status, failure.error())
-        await self._candidates.end(candidate.id, status, failure)
 
 
 def _unassembled() -> Invalid:

@@ -112,7 +112,6 @@ class Scope:
         async def commit(transaction: Transaction) -> Value:
             if not await transaction.connection.fetchval(SQL["end"], revision.id, "applied", None):
                 raise _ended()
-            await self._approvals.close(KIND, revision.id, transaction.connection)
             (row,) = await transaction.write([write])
             if isinstance(row, MemqlError):
                 raise row

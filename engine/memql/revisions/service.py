@@ -8,21 +8,22 @@ import msgspec
 
 from memql.approvals.service import KEPT, Approvals
 from memql.approvals.subjects import Pending, digest_of
-from memql.errors import Conflict, Forbidden, NotFound, TooLarge
+from memql.errors import Conflict, MemqlError, NotFound, TooLarge
 from memql.language.actors import Actor
 from memql.language.ids import short_id
 from memql.language.values import Payload, Value
 from memql.models.service import Models
 from memql.revisions import scope
 from memql.revisions.documents import Document
-from memql.revisions.scope import KIND, OPERATIONS, Revision, Scope
+from memql.revisions.scope import OPERATIONS, Revision, Scope
 from memql.store import events
 from memql.store.reads import Reads
 from memql.store.reads.tiers import admit_reader
 from memql.store.sql import statements
 from memql.store.store import Store
 from memql.workflows.context import require_person
-from memql.workflows.replays import Chosen, failing_into
+from memql.workflows.journal import interrupts
+from memql.workflows.replays import Chosen, replaying
 from memql.workflows.runs import Failure
 
 SQL = statements(__file__)
@@ -37,7 +38,6 @@ class Revisions:
     def __init__(self, store: Store, reads: Reads, approvals: Approvals, models: Models) -> None:
         self._store = store
         self._reads = reads
-        self._approvals = approvals
         self._scope = partial(Scope, store, reads, approvals, models)
         self._pool = store.db.pool
         self.builtins = {
@@ -98,27 +98,21 @@ class Revisions:
 
     async def _advance(self, args: Payload, actor: Actor) -> Value:
         """Anything may set it off, at any time: the gates decide what comes of that."""
-        if not actor.internal:
-            raise Forbidden("server_only", "only the engine carries a revision forward")
-        found = await self._pool.fetchval(SQL["find"], args["revisionId"])
-        if found is None:
-            return None
-        revision = msgspec.convert(found, Revision)
-        async with failing_into(partial(self._fail, revision.id)):
-            try:
-                await self._scope(revision).replay()
-            except Pending:
-                if not await self._pool.fetchval(SQL["find"], revision.id):  # cancelled meanwhile
-                    await self._approvals.close(KIND, revision.id)
+        revision_id = args["revisionId"]
+        found = await self._pool.fetchval(SQL["take"], revision_id, replaying(actor).run)
+        try:
+            if found:
+                await self._scope(msgspec.convert(found, Revision)).replay()
+        except Pending:
+            await self._pool.execute(SQL["tidy"], revision_id)
+        except MemqlError as error:
+            if interrupts(error):
+                raise
+            await self._end(revision_id, ENDINGS.get(error.code, "failed"), Failure.of(error))
         return None
 
-    async def _fail(self, revision_id: str, failure: Failure) -> None:
-        await self._end(revision_id, ENDINGS.get(failure.code, "failed"), failure)
-
     async def _end(self, revision_id: str, status: str, failure: Failure | None) -> None:
-        async with self._store.db.transaction() as connection:
-            await connection.execute(scope.SQL["end"], revision_id, status, failure)
-            await self._approvals.close(KIND, revision_id, connection)
+        await self._pool.execute(scope.SQL["end"], revision_id, status, failure)
 
 
 def _document(args: Payload) -> Document:

@@ -1,22 +1,19 @@
 """A recipe that outlives the call that chose it. An ordinary run replays it from its receipts."""
 
-import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from typing import Self
 
 import msgspec
 
-from memql.errors import Conflict, MemqlError
+from memql.errors import Conflict, Forbidden
 from memql.language.actors import Actor
 from memql.language.values import Payload
 from memql.store import users
 from memql.store.authorization import admit_call
 from memql.store.programs import Loaded
 from memql.store.store import Store
-from memql.workflows.context import lift_deadline
-from memql.workflows.journal import interrupts
+from memql.workflows.context import CurrentStep, current_step, lift_deadline
 from memql.workflows.ports import Executor
-from memql.workflows.runs import Failure
 from memql.workflows.scoped import Recipe
 
 
@@ -49,16 +46,9 @@ class Chosen(msgspec.Struct, frozen=True):
         )
 
 
-@contextlib.asynccontextmanager
-async def failing_into(record: Callable[[Failure], Awaitable[None]]) -> AsyncIterator[None]:
-    """Records what ends a replay. An outage does not end one: its run pauses, and then resumes."""
-    try:
-        yield
-    except Exception as error:
-        if interrupts(error):
-            raise
-        if not isinstance(error, MemqlError):
-            fault = MemqlError("internal_error", "the engine met a fault; its log has the cause")
-            await record(Failure.of(fault))
-            raise
-        await record(Failure.of(error))
+def replaying(actor: Actor) -> CurrentStep:
+    """The step that called an owner's `advance` builtin, which is for triggered runs alone."""
+    step = current_step.get()
+    if step is None or not actor.internal:
+        raise Forbidden("server_only", "only the engine's own runs carry a recipe forward")
+    return step

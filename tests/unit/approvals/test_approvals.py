@@ -7,13 +7,15 @@ from dataclasses import replace
 
 import asyncpg
 import pytest
+from aiohttp import web
 
 from memql.approvals.service import AWAIT
 from memql.approvals.subjects import Pending, Subject, Terms
 from memql.errors import Conflict, Forbidden, NotFound
 from memql.store.keys import OWNER
 from memql.workflows.scoped import Recipe
-from tests.harness import eventually
+from tests.e2e.proxy import serve
+from tests.harness import ROOT, eventually
 
 BUNDLE = """
 use platform.builtins.{ approve, awaitApproval }
@@ -132,6 +134,29 @@ async def test_a_decision_wakes_a_waiter_and_a_subscriber_after_a_restart(app, s
     assert (await waiting).status == "approved"
     heard = """SELECT payload ->> 'status' FROM memql."v1:t:heard\""""
     assert await eventually(lambda: waiter.db.pool.fetchval(heard)) == "approved"
+
+
+async def test_the_manuals_automation_tells_the_reviewers(start, stacks, monkeypatch):
+    posted = []
+
+    async def chat(request):
+        posted.append(await request.json())
+        return web.Response()
+
+    destinations = {"chat": {"url": await serve(stacks(), chat)}}
+    monkeypatch.setenv("MEMQL_EFFECT_DESTINATIONS", json.dumps(destinations))
+    manual = (ROOT / "docs/approvals.md").read_text()
+    approval = await ask(await start(manual.split("```memql")[1].split("```")[0]))
+    told = await eventually(lambda: posted)
+    assert told == [{"text": f"Please review: memql approval show {approval}"}]
+
+
+async def test_a_private_approval_is_hidden_from_owners(app):
+    subject = replace(PAYOUT, is_private=True)
+    approval = await ask(app, subject, role="reader", users=("ana",), allow_requester=True)
+    assert await app.client.builtin("platform.listApprovals") == []
+    assert "summary" not in (await app.client.get("v1:platform:approval", approval)).payload
+    assert (await decide(await app.client_for("ana", "reader"), approval))["summary"] == "Pay Zoë"
 
 
 async def test_a_quoted_row_is_shown_to_its_readers_alone_and_erased_with_it(app):

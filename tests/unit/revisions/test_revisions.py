@@ -69,6 +69,13 @@ async def test_a_cancelled_revision_withdraws_its_approval_and_may_be_proposed_a
     assert (await wiki.propose())["awaiting"] not in ([], revision["awaiting"])
 
 
+async def test_a_fault_in_the_engine_ends_a_revision(wiki, monkeypatch):
+    revision = await wiki.propose()
+    monkeypatch.delattr("memql.revisions.documents.Document.write")
+    await decide(wiki.bo, revision)
+    assert (await settled(wiki.ana, revision))["errorCode"] == "internal_error"
+
+
 async def test_authority_is_checked_again_when_the_text_is_written(app, wiki):
     revision = await wiki.propose()
     keys = (await app.client.request("GET", ("v1", "keys"))).result

@@ -57,6 +57,20 @@ CREATE TRIGGER keep_decision BEFORE UPDATE ON memql.approvals FOR EACH ROW
         OR OLD.closed_at IS NOT NULL AND NEW.closed_at IS NULL)
     EXECUTE FUNCTION memql.keep_approval();
 
+CREATE FUNCTION memql.pending_approvals(of_kind text, of_subject text) RETURNS text[]
+STABLE LANGUAGE sql
+    RETURN ARRAY(
+        SELECT id FROM memql.approvals
+        WHERE kind = of_kind AND subject = of_subject COLLATE "C" AND status = 'pending'
+        ORDER BY requested_at);
+
+CREATE FUNCTION memql.close_approvals(of_kind text, of_subject text) RETURNS void LANGUAGE sql
+BEGIN ATOMIC
+    UPDATE memql.approvals
+    SET closed_at = now(), status = CASE status WHEN 'pending' THEN 'withdrawn' ELSE status END
+    WHERE kind = of_kind AND subject = of_subject COLLATE "C" AND closed_at IS NULL;
+END;
+
 -- An owner sees every approval, and anyone else those that they asked for or may decide.
 CREATE FUNCTION memql.sees_approval(a memql.approvals, who text, role text, reach text[])
 RETURNS boolean IMMUTABLE LANGUAGE sql

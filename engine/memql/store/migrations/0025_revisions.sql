@@ -11,6 +11,8 @@ CREATE TABLE memql.revisions (
     -- Of the whole call, so that sending it again finds this row.
     request           text NOT NULL,
     recipe            jsonb NOT NULL,
+    -- The latest to replay the recipe.
+    run               uuid UNIQUE,
     -- What the person gave, and the text that the recipe made of it. Both go when it ends.
     given             jsonb,
     draft             text,
@@ -23,14 +25,31 @@ CREATE TABLE memql.revisions (
 );
 CREATE UNIQUE INDEX revisions_once ON memql.revisions (request) WHERE status IN ('open', 'applied');
 CREATE INDEX revisions_by_row ON memql.revisions (concept, row_id);
+CREATE INDEX revisions_by_age ON memql.revisions (proposed_at);
 CREATE INDEX revisions_ended ON memql.revisions (ended_at) WHERE ended_at IS NOT NULL;
 
-CREATE FUNCTION memql.pending_approvals(of_kind text, of_subject text) RETURNS text[]
-STABLE LANGUAGE sql
-    RETURN ARRAY(
-        SELECT id FROM memql.approvals
-        WHERE kind = of_kind AND subject = of_subject COLLATE "C" AND status = 'pending'
-        ORDER BY requested_at);
+CREATE FUNCTION memql.end_revision(which text, how text, why jsonb) RETURNS boolean
+LANGUAGE plpgsql AS $$
+DECLARE
+    was_open boolean;
+BEGIN
+    UPDATE memql.revisions
+    SET status = how, error = why, ended_at = now(), given = NULL, draft = NULL, run = NULL
+    WHERE id = which AND status = 'open';
+    was_open := FOUND;
+    PERFORM memql.close_approvals('revision', which);
+    RETURN was_open;
+END $$;
+
+-- A run that is cancelled, abandoned or met by a fault cannot say so itself.
+CREATE FUNCTION memql.fail_revision() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM memql.end_revision(id, 'failed', NEW.error) FROM memql.revisions WHERE run = NEW.id;
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER fail_revision AFTER UPDATE OF status ON memql.runs FOR EACH ROW
+    WHEN (NEW.status IN ('failed', 'cancelled')) EXECUTE FUNCTION memql.fail_revision();
 
 CREATE VIEW memql."v1:platform:revision" AS
 SELECT 1::bigint AS version, proposed_at AS created_at, false AS retired,

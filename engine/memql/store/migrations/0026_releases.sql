@@ -7,6 +7,8 @@ CREATE TABLE memql.releases (
     created_at  timestamptz NOT NULL DEFAULT clock_timestamp(),
     recipe      jsonb NOT NULL,
     lookups     jsonb NOT NULL,
+    -- The latest to replay the recipe.
+    run         uuid UNIQUE,
     receipts    jsonb NOT NULL DEFAULT '{}',
     -- It pins its files until it is retired.
     status      text NOT NULL DEFAULT 'open'
@@ -15,6 +17,18 @@ CREATE TABLE memql.releases (
     ended_at    timestamptz,
     CHECK ((status = 'open') = (ended_at IS NULL))
 );
+CREATE INDEX releases_by_age ON memql.releases (created_at);
+
+-- A run that is cancelled, abandoned or met by a fault cannot say so itself.
+CREATE FUNCTION memql.fail_release() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE memql.releases SET status = 'failed', error = NEW.error, ended_at = now()
+    WHERE run = NEW.id AND status = 'open';
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER fail_release AFTER UPDATE OF status ON memql.runs FOR EACH ROW
+    WHEN (NEW.status IN ('failed', 'cancelled')) EXECUTE FUNCTION memql.fail_release();
 
 CREATE VIEW memql."v1:platform:release" AS
 SELECT 1::bigint AS version, created_at, false AS retired,

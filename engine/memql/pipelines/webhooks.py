@@ -3,7 +3,6 @@
 GitHub signs only the body, so no header has a say in what a delivery means.
 """
 
-import contextlib
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
@@ -76,23 +75,25 @@ class Webhooks:
                 return await self._rerun(name, sha, by, str(one))
             case {"action": "rerequested", "check_suite": {"head_sha": str(sha)}}:
                 return await self._rerun(name, sha, by)
-            case {"action": "published", "release": {"id": int(number), "tag_name": tag}}:
+            case {"action": "published", "release": {"id": int(number), "tag_name": str(tag)}}:
                 # It names no commit, so its run is known by the release.
-                run_id = uuid5(UUID(int=0), f"{name} {number} {tag!a}")
-                return (await self._runs.open(name, Trigger(event="release", tag=tag), by, run_id))[
-                    0
-                ]
+                run_id = uuid5(UUID(int=0), f"{name} {number} {tag}")
+                run, _ = await self._runs.open(name, Trigger(event="release", tag=tag), by, run_id)
+                return run
         trigger = _trigger(source, event)
         return (await self._runs.open(name, trigger, by))[0] if trigger else None
 
     async def _rerun(self, name: str, sha: str, by: str, run_id: str | None = None) -> Run | None:
         """A redelivery finds the attempt that it opened, by `by`."""
         row = await self._runs.db.pool.fetchrow(SQL["rerequested"], name, sha, by, run_id)
-        if row and row["is_answered"]:
+        if row is None:
+            return None
+        if row["is_answered"]:
             return await self._runs.get(row["id"])
-        with contextlib.suppress(Conflict):  # a fork's, or one that is still going
-            return await self._runs.rerun(row["id"], by) if row else None
-        return None
+        try:
+            return await self._runs.rerun(row["id"], by)
+        except Conflict:  # a fork's, or one that is still going
+            return None
 
 
 def _parsed(body: bytes) -> Payload:

@@ -1,16 +1,20 @@
-"""An engine is killed in mid-request, and a second process finishes with no duplicate."""
+"""Engines in processes of their own are killed, and nothing is lost or done twice."""
 
 import asyncio
+import json
 
 import pytest
 import yaml
 
+from memql.pipelines.repository import webhook_keys
+from memql.resources.pipeline import PipelineSpec
 from tests.e2e.github.double import app_secret
+from tests.e2e.github.events import KEY, push, signed
 from tests.e2e.github.repository import FULL_NAME
 from tests.harness import eventually
 from tests.unit.connectors.support import Server
 from tests.unit.pipelines.support import Ci, codes
-from tests.unit.pipelines.triggered import QUICK_REQUESTS, manifest
+from tests.unit.pipelines.triggered import QUICK_REQUESTS, declare, finished, manifest
 
 
 @pytest.fixture
@@ -64,3 +68,22 @@ async def test_a_check_run_is_created_once(dev, github, git, moment):
     await dev(spec, app_secret())
     await eventually(lambda: any("conclusion" in check for check in github.check_runs.values()), 60)
     assert [check["external_id"] for check in github.check_runs.values()] == [run["runId"]]
+
+
+async def test_a_bff_with_only_its_keyring_answers_once_the_run_is_durable(
+    github, git, start, spawn, tmp_path
+):
+    on_github = {"repository": FULL_NAME, "apiUrl": github.url}
+    source = {"url": git.url, "secretRef": {"name": "p"}, "github": on_github}
+    spec, secrets = {"source": source, "pipeline": manifest()}, {"p": {"webhookSecret": KEY}}
+    await declare(await start({}, roles=["edge"]), p=spec)
+    keys = webhook_keys("p", PipelineSpec.model_validate(spec), secrets.get)
+    (tmp_path / "keys.json").write_text(json.dumps({"keys": keys}))
+    env = {"MEMQL_WEBHOOK_KEYS_FILE": str(tmp_path / "keys.json")}
+    bff, body = await spawn("serve", "--role", "bff", env=env), push(git.commit())
+
+    async with bff.http.post("/inbound/pipelines/github", data=body, headers=signed(body)) as reply:
+        (run_id,) = (await reply.json())["result"]["runs"]
+    await bff.kill()
+    successor = await start(secrets=secrets, is_local=True)
+    assert (await finished(successor, run_id))["conclusion"] == "success"

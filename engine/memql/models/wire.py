@@ -12,7 +12,7 @@ import openai.resources.embeddings
 
 from memql.effects.masks import mask_of
 from memql.errors import Conflict, MemqlError, Unavailable
-from memql.language.values import Payload, Value, decode_json, encode_json, text
+from memql.language.values import Value, decode_json, encode_json, text
 from memql.models.endpoints import Endpoint
 from memql.models.messages import Reply, Request, ToolCall
 from memql.models.meter import Outcome
@@ -86,24 +86,35 @@ async def exchange(endpoint: Endpoint, request: Request, longest: int, seconds: 
 
 
 def _client(endpoint: Endpoint) -> openai.AsyncOpenAI:
-    async def only_our_headers(request: httpx2.Request) -> None:
-        # The library adds whatever the OPENAI_* variables say, which is meant for another host.
-        for header in set(request.headers) - _SENT_HEADERS:
-            del request.headers[header]
-        if endpoint.api_key:
-            request.headers["Authorization"] = f"Bearer {endpoint.api_key.get_secret_value()}"
-
-    async def bounded(response: httpx2.Response) -> None:
-        response.stream = _Bounded(cast(httpx2.AsyncByteStream, response.stream))
-
-    hooks: Payload = {"request": [only_our_headers], "response": [bounded]}
     return openai.AsyncOpenAI(
         base_url=str(endpoint.base_url),
-        api_key="replaced",
+        api_key="set by the transport",
         max_retries=0,  # each attempt must pass the budget first
         timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
-        http_client=httpx2.AsyncClient(trust_env=False, event_hooks=hooks),
+        http_client=httpx2.AsyncClient(transport=_Transport(endpoint), trust_env=False),
     )
+
+
+class _Transport(httpx2.AsyncHTTPTransport):
+    """The library adds headers from the OPENAI_* variables, which were meant for another host."""
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__()
+        key = endpoint.api_key
+        self._credential = {"authorization": f"Bearer {key.get_secret_value()}"} if key else {}
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        kept = {name: value for name, value in request.headers.items() if name in _SENT_HEADERS}
+        sent = httpx2.Request(
+            request.method,
+            request.url,
+            headers=kept | self._credential,
+            stream=request.stream,
+            extensions=request.extensions,
+        )
+        response = await super().handle_async_request(sent)
+        response.stream = _Bounded(cast(httpx2.AsyncByteStream, response.stream))
+        return response
 
 
 class _Bounded(httpx2.AsyncByteStream):

@@ -101,7 +101,9 @@ async def _store(pursuit: Pursuit, name: str, content: str) -> Value:
 
     async def put(_: str) -> Value:
         media_type = "text/markdown" if name.endswith(".md") else None
-        kept = await pursuit.parts.artifacts.put_bytes(producer, name, content.encode(), media_type)
+        kept = await pursuit.parts.artifacts.put_bytes(
+            producer, name, content.encode(), media_type, is_private=True
+        )
         return {"name": name, "artifactId": kept.id, "size": kept.size, "sha256": kept.sha256}
 
     return await pursuit.act(f"file {name}", put)

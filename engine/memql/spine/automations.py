@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Final
 
@@ -9,7 +10,7 @@ from memql.errors import Forbidden, Invalid, MemqlError
 from memql.language import steps
 from memql.language.actors import Actor
 from memql.language.constructs import Automation, Builtin, Construct, Mode
-from memql.language.program import Program, find
+from memql.language.program import Program, find, per_program
 from memql.language.values import Payload, Value, format_instant
 from memql.models import tools
 from memql.models.service import AI
@@ -32,7 +33,7 @@ async def admitted(loaded: Loaded, plan: Plan, actor: Actor, reads_only: bool) -
             raise Invalid("automation_source_invalid", f"{automation.name} is not a @template")
         called: list[Construct] = [automation]
     else:
-        automation = await asyncio.to_thread(_checked, loaded, plan.source)
+        automation = await asyncio.to_thread(_checker(loaded), plan.source or "")
         called = [_target(program, call) for call in calls(automation.body)]
     for construct in called:
         admit(program, construct, actor, reads_only)
@@ -87,7 +88,11 @@ async def _call(pursuit: Pursuit, kind: steps.CallKind, target: str, args: Paylo
     return await pursuit.call(kind, target, args)
 
 
-@functools.lru_cache(maxsize=64)
+@per_program
+def _checker(loaded: Loaded) -> Callable[[str], Automation]:
+    return functools.lru_cache(maxsize=256)(functools.partial(_checked, loaded))
+
+
 def _checked(loaded: Loaded, source: str) -> Automation:
     _, automation = personal.checked_automation(loaded, "goal", source)
     is_plain = automation.mode == Mode() and not (automation.journal or automation.disabled)

@@ -141,7 +141,7 @@ class Conversation:
             capability, request = tools.request_of(tool.handler, scope, pursuit.parts.destinations)
             send = partial(pursuit.parts.perform, capability, request, actor=asker, surface=None)
             reply = await pursuit.act(f"webhook {tool.name}", lambda name: send(operation=name))
-            return _bounded(reply["body"], None)
+            return _bounded(reply, None)
         assert isinstance(tool.handler, CallHandler)
         call = tools.call_of(self._program, tool.handler, scope)
         result = as_plain(await pursuit.call(call.kind, call.target, call.args))

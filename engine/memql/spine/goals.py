@@ -15,6 +15,7 @@ from memql.models import budgets
 from memql.spine.snapshot import Snapshot
 from memql.store import limits
 from memql.store.database import Database
+from memql.store.listing import limit_of
 from memql.store.sql import statements
 from memql.store.store import Store
 from memql.workflows import journal
@@ -22,7 +23,6 @@ from memql.workflows import journal
 SQL = statements(__file__)
 APPROVAL: Final = "goal"
 """The kind of the approvals that a goal waits for."""
-MAX_LISTED: Final = 1000
 MAX_PROGRESS: Final = 500
 PRUNE_BATCH: Final = 200
 
@@ -62,9 +62,8 @@ class Goals:
         self._approvals = approvals
 
     async def list(self, args: Payload, actor: Actor) -> Value:
-        limit = min(max(int(args.get("limit") or 50), 1), MAX_LISTED)
         before = _goal_id(args["before"]) if args.get("before") else None
-        wanted = None, args.get("status"), before, limit
+        wanted = None, args.get("status"), before, limit_of(args)
         return [shown for _, shown in await self._db.pool.fetch(SQL["list"], *_who(actor), *wanted)]
 
     async def show(self, args: Payload, actor: Actor) -> Payload:

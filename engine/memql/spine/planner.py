@@ -17,6 +17,7 @@ from memql.spine.plans import Plan
 from memql.spine.pursuit import Parts, Pursuit
 from memql.workflows.context import current_step, lift_deadline
 from memql.workflows.journal import interrupts
+from memql.workflows.results import as_json
 
 GOALS: Final = prometheus_client.Counter(
     "memql_goals_total", "Goals that have ended on this replica.", ["route", "status"]
@@ -87,7 +88,7 @@ async def _plan(pursuit: Pursuit, failed: list[Plan]) -> Plan:
         if earlier and not interrupts(error):
             error.message += f"; the plan before had failed: {earlier}"
         raise
-    return msgspec.convert(await pursuit.record("plan", plan), Plan)
+    return msgspec.convert(await pursuit.record("plan", as_json(plan)), Plan)
 
 
 async def _conclude(pursuit: Pursuit, status: str) -> None:

@@ -40,6 +40,7 @@ from memql.workflows.context import CurrentStep
 from memql.workflows.interpreter import Halt
 from memql.workflows.journal import Interrupted, interrupts
 from memql.workflows.ports import Executor, Perform
+from memql.workflows.results import as_json
 
 T = TypeVar("T")
 
@@ -133,7 +134,7 @@ class Pursuit:
 
         async def send(request: Request, key: str) -> Value:
             await self._require_authority()
-            return msgspec.to_builtins(await self.parts.models.send(request, self.asker, key))
+            return as_json(await self.parts.models.send(request, self.asker, key))
 
         async def put(key: str, violation: MemqlError | None) -> T:
             nonlocal request, reply

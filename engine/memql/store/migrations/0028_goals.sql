@@ -50,7 +50,7 @@ SELECT 1::bigint AS version, created_at, false AS retired, 'v1:work:goal' COLLAT
     '{"kind": "engine"}'::jsonb AS provenance,
     jsonb_strip_nulls(jsonb_build_object(
         'ownerUserId', user_id, 'runId', run, 'statement', statement, 'spine', spine,
-        'state', state, 'status', status, 'route', route, 'errorCode', error -> 'code',
+        'status', state, 'runStatus', status, 'route', route, 'errorCode', error -> 'code',
         'finishedAt', memql.instant(finished_at)
     )) AS payload
 FROM memql.goal_states;

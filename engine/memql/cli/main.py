@@ -17,6 +17,7 @@ from memql.cli import (
     effect,
     erase,
     goal,
+    init,
     key,
     outbox,
     pipeline,
@@ -38,6 +39,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command("init")(init.command)
 app.command("dev")(dev.command)
 app.command("check")(check.command)
 # An expression may start with a minus.

@@ -133,8 +133,18 @@ async def test_the_commands_follow_cancel_and_repeat_a_run(dev, project, tmp_pat
         p=held_in_its_second_stage(tmp_path, "ran"),
         hasty=held_in_its_second_stage(tmp_path, "hurried", workflow="hasty"),
     )
+    shutil.copy(ROOT / "tests" / "e2e" / "cluster" / "checks.yaml", project)
     ci = await dev()
     cli = ci.app.cli
+
+    checks = await cli("pipeline", "run", "checks", "--json")
+    assert (checks.code, checks.json["conclusion"]) == (1, "failure")
+    assert statuses(checks.json) == {
+        "test.passes": "succeeded",
+        "test.fails": "failed",
+        "ship.blocked": "skipped",
+        "tidy.sweep": "succeeded",
+    }
 
     hasty = await cli("pipeline", "run", "hasty", "--json")
     assert (hasty.code, hasty.json["conclusion"]) == (1, "failure")

@@ -21,7 +21,14 @@ def collect(workspace: Path, patterns: Iterable[str]) -> tuple[dict[str, Path], 
     """
     if workspace.is_symlink():
         raise _escapes(".")
-    root = workspace.resolve()
+    try:
+        return _collect(workspace.resolve(), patterns)
+    except OSError as error:
+        message = f"cannot read the artifact {error.filename!a:.200}: {error.strerror}"
+        raise Invalid("pipeline_artifact_invalid", message) from None
+
+
+def _collect(root: Path, patterns: Iterable[str]) -> tuple[dict[str, Path], list[str]]:
     files: dict[str, Path] = {}
     unmatched = []
     for pattern in patterns:

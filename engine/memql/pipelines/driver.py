@@ -29,8 +29,6 @@ from memql.store.store import Store
 POLL_SECONDS: Final = 2
 MAX_RUNS: Final = 100
 """At once. The others stay queued."""
-SECRET_SECONDS: Final = 60
-"""How long a run waits for a Secret that the operator may still be bringing to this pod."""
 RETRY_SECONDS: Final = (1, 3)
 """The pauses before a repository that did not answer is asked again."""
 NOT_RUN: Final = Outcome(
@@ -66,10 +64,8 @@ class Driver:
     ) -> None:
         self._store = store
         self._runs = runs
-        self._secrets = secrets
         self._report = report
         self._notify = notify
-        self._is_local = is_local
         self._planner = Planner(runs, store.ambient, secrets, is_local)
 
     async def serve(self, fence: Fence) -> None:
@@ -150,11 +146,6 @@ class Driver:
         await journal.until(lambda run: all(record.outcome for record in run.steps))
 
     async def _plan(self, journal: Journal, program: Program) -> None:
-        needed = journal.run.spec.agent_secrets()
-        for _ in range(0 if self._is_local else SECRET_SECONDS):
-            if all(self._secrets(name) is not None for name in needed):
-                break
-            await asyncio.sleep(1)
         for pause in RETRY_SECONDS:
             with contextlib.suppress(Unavailable):
                 await self._planner.plan(journal, program)

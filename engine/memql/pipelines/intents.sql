@@ -14,6 +14,7 @@ SELECT steps.*, runs.pipeline, runs.attempt, runs.created_by, runs.trigger, runs
 FROM memql.pipeline_steps steps
 JOIN memql.pipeline_runs runs ON runs.id = steps.run
 LEFT JOIN memql.pipelines ON pipelines.name = runs.pipeline
+CROSS JOIN memql.last_restore()  -- which fails until a restore has been noticed
 WHERE intended_at IS NOT NULL AND cleaned_at IS NULL AND taken_at IS NOT NULL
     AND step ->> 'kind' = 'command'
 ORDER BY intended_at, position;

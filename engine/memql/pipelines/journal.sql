@@ -14,7 +14,8 @@ WHERE id = $1;
 
 -- name: plan
 -- A cancel takes this row's lock too, so it either prevents the steps or sees them.
-UPDATE memql.pipeline_runs SET plan = $2 WHERE id = $1 AND plan IS NULL AND cancelled_by IS NULL
+UPDATE memql.pipeline_runs SET plan = $2
+WHERE id = $1 AND plan IS NULL AND cancelled_by IS NULL AND fault IS NULL
 RETURNING true;
 
 -- name: add_steps

@@ -175,5 +175,5 @@ def _opened(file: Path, path: str) -> BinaryIO:
     try:
         return file.open("rb")
     except OSError as error:
-        message = f"cannot read the artifact {path}: {error.strerror}"
+        message = f"cannot read the artifact {path!a}: {error.strerror}"
         raise Conflict("pipeline_artifact_invalid", message) from None

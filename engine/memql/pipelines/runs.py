@@ -163,7 +163,6 @@ async def _locked_spec(connection: Connection, pipeline: str) -> PipelineSpec:
 
 
 async def stop_steps(connection: Connection, run_id: UUID, outcome: Outcome) -> None:
-    """Ends the steps that nobody has taken, and asks for the end of the others."""
     await connection.execute(SQL["stop_steps"], run_id, outcome.stored())
 
 

@@ -42,12 +42,7 @@ WHERE id = $1 AND conclusion IS NULL AND cancelled_by IS NULL
 RETURNING true;
 
 -- name: stop_steps
-UPDATE memql.pipeline_steps
-SET stop = coalesce(stop, $2),
-    outcome = CASE WHEN taken_at IS NULL THEN $2::jsonb END,
-    finished_at = CASE WHEN taken_at IS NULL THEN now() END,
-    cleaned_at = CASE WHEN taken_at IS NULL THEN now() END
-WHERE run = $1 AND outcome IS NULL;
+SELECT memql.stop_pipeline_steps($1, $2);
 
 -- name: get
 SELECT runs.*, (

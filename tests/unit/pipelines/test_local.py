@@ -146,6 +146,11 @@ def test_a_link_out_of_the_workspace_is_refused(workspace, pattern):
         collecting.collect(workspace, [pattern])
 
 
+def test_a_path_that_the_system_will_not_look_up_is_refused(workspace):
+    with pytest.raises(MemqlError, match="cannot read the artifact"):
+        collecting.collect(workspace, ["x" * 300])
+
+
 def test_too_many_files_are_refused(workspace, monkeypatch):
     monkeypatch.setattr(collecting, "MAX_FILES", 1)
     with pytest.raises(MemqlError, match="one archive"):

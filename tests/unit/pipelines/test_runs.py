@@ -12,6 +12,7 @@ from memql.pipelines.intents import Intents
 from memql.pipelines.journal import Journal
 from memql.pipelines.records import Trigger
 from memql.pipelines.steps import Outcome
+from memql.store import restores
 from memql.store.fences import Fence, LeaseLost
 from tests.gitserver import GitServer
 from tests.harness import eventually
@@ -165,6 +166,18 @@ async def test_a_step_runs_once_though_the_database_drops_every_connection(ci, d
     await eventually(lambda: db.pool.fetchval("SELECT finished_at FROM memql.pipeline_runs"))
     assert (await ci.show(run))["conclusion"] == "success"
     assert ((tmp_path / "ran").read_text(), await ci.log(run, "a.x")) == ("x\n", "before\nafter\n")
+
+
+async def test_a_run_that_was_open_at_a_backup_starts_no_step_after_the_restore(ci, tmp_path):
+    await ci.declare(manifest(stage("a", x=wait_for(tmp_path / "go")), stage("b", deploy="true")))
+    run = await ci.until(await ci.start(), lambda run: run["steps"])
+    await restores.declare(ci.app.db)
+    (tmp_path / "go").touch()
+    run = await ci.ended(run)
+    assert (run["conclusion"], codes(run)["b.deploy"]) == (
+        "failure",
+        "pipeline_execution_uncertain",
+    )
 
 
 async def test_the_ceiling_ends_a_run(ci):

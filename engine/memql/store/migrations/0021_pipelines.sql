@@ -78,6 +78,32 @@ CREATE TABLE memql.pipeline_logs (
     FOREIGN KEY (run, key) REFERENCES memql.pipeline_steps ON DELETE CASCADE
 );
 
+-- Ends the steps that nobody has taken, and asks for the end of the others.
+CREATE FUNCTION memql.stop_pipeline_steps(of_run uuid, cut jsonb) RETURNS void LANGUAGE sql
+BEGIN ATOMIC
+    UPDATE memql.pipeline_steps
+    SET stop = coalesce(stop, cut),
+        outcome = CASE WHEN taken_at IS NULL THEN cut END,
+        finished_at = CASE WHEN taken_at IS NULL THEN now() END,
+        cleaned_at = CASE WHEN taken_at IS NULL THEN now() END
+    WHERE run = of_run AND outcome IS NULL;
+END;
+
+-- A run that was open at the backup may have gone on after it, so none of its steps may start.
+CREATE FUNCTION memql.stop_restored_pipelines() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    cause jsonb := jsonb_build_object(
+        'code', 'pipeline_execution_uncertain', 'message', memql.restored_cause());
+BEGIN
+    UPDATE memql.pipeline_runs SET fault = coalesce(fault, cause) WHERE conclusion IS NULL;
+    PERFORM memql.stop_pipeline_steps(id, cause || '{"status": "failed"}')
+    FROM memql.pipeline_runs WHERE conclusion IS NULL;
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER stop_restored_pipelines AFTER INSERT ON memql.restores
+    EXECUTE FUNCTION memql.stop_restored_pipelines();
+
 CREATE VIEW memql."v1:pipelines:pipelineRun" AS
 SELECT 1::bigint AS version, created_at, false AS retired,
     'v1:pipelines:pipelineRun' COLLATE "C" AS concept, id::text COLLATE "C" AS id,

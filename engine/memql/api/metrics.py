@@ -24,7 +24,7 @@ from memql.store.sql import statements
 from memql.sync import health
 from memql.sync.contract import concepts_naming
 from memql.sync.domains import direction
-from memql.workflows.schedules import installed
+from memql.workflows.schedules import Schedule, installed
 
 SQL = statements(__file__)
 DEADLINE_SECONDS: Final = 5
@@ -103,7 +103,9 @@ class Metrics:
                 state.add({}, oldest_transaction_seconds=age)
                 if self._engine.is_ready:
                     await _read_pipelines(store.db, state)
-                    for read in (_read_schedules, _read_connectors, _read_mirrors, _read_domains):
+                    awake = await self._engine.workflows.scheduler.awake(installed(store.program))
+                    await _read_schedules(store.db, awake, state)
+                    for read in (_read_connectors, _read_mirrors, _read_domains):
                         await read(store.db, store.programs.current, state)
         except Exception as failure:
             error = explain(failure)
@@ -122,8 +124,8 @@ async def _read_pipelines(db: Database, state: Reading) -> None:
         state.add(labels, pipeline_open_runs=count, pipeline_oldest_run_seconds=age)
 
 
-async def _read_schedules(db: Database, loaded: Loaded, state: Reading) -> None:
-    crons = {schedule.name: schedule.cron for schedule in installed(loaded.program)}
+async def _read_schedules(db: Database, schedules: list[Schedule], state: Reading) -> None:
+    crons = {schedule.name: schedule.cron for schedule in schedules}
     for name, since, now in await db.pool.fetch(SQL["schedules"], crons):
         due = next(CronSim(crons[name], since.astimezone(UTC)), now)
         state.add({"name": name}, schedule_overdue_seconds=max(0, (now - due).total_seconds()))

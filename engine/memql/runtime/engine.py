@@ -93,7 +93,7 @@ class Engine:
             is_local,
         )
         self.workflows.executors |= self.pipelines.builtins
-        self.workflows.schedule_conditions |= self.pipelines.schedule_conditions
+        self.workflows.scheduler.conditions |= self.pipelines.schedule_conditions
         self.spine = Spine(self.store, self.models, self.approvals, self.artifacts, perform)
         self.workflows.executors |= self.spine.builtins
         revisions = Revisions(self.store, self.reads, self.approvals, self.models)

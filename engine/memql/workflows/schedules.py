@@ -7,7 +7,7 @@ import asyncio
 import contextlib
 import functools
 import logging
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Final, TypeAlias
@@ -68,6 +68,10 @@ class Scheduler:
         self.conditions: dict[str, Callable[[], Awaitable[bool]]] = {}
         """By name: the core schedules that fire only while their feature is in use."""
 
+    async def awake(self, schedules: Iterable[Schedule]) -> list[Schedule]:
+        conditions = self.conditions
+        return [s for s in schedules if s.name not in conditions or await conditions[s.name]()]
+
     async def until_wanted(self, role: str, lease: str | None) -> None:
         while not await self._wanted(role, lease, loaded := self._store.programs.current):
             with contextlib.suppress(TimeoutError):
@@ -93,8 +97,7 @@ class Scheduler:
 
     async def _wanted(self, role: str, lease: str | None, loaded: Loaded) -> list[Schedule]:
         placed = (s for s in installed(loaded.program) if (s.role, s.lease) == (role, lease))
-        conditions = self.conditions
-        return [s for s in placed if s.name not in conditions or await conditions[s.name]()]
+        return await self.awake(placed)
 
     async def _serve(self, plan: Plan, fence: Fence) -> None:
         while True:

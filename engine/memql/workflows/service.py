@@ -53,8 +53,7 @@ class Workflows:
         """By the name that a builtin's `@executor` gives."""
         self._ports = Ports(self.executors, perform)
         self._runner = Runner(store, reads, self._ports, self._settings, leases.holder)
-        self._scheduler = Scheduler(store, self._runner)
-        self.schedule_conditions = self._scheduler.conditions
+        self.scheduler = Scheduler(store, self._runner)
         self._history = History(store.db, self._runner.journal)
         personal = Personal(store)
         self.executors |= {
@@ -112,7 +111,7 @@ class Workflows:
             await runner.leave()
 
     def _plan(self, roles: frozenset[str], loaded: Loaded) -> dict[Hashable, Service]:
-        hold, scheduler = self._leases.hold, self._scheduler
+        hold, scheduler = self._leases.hold, self.scheduler
         wanted: dict[Hashable, Service] = {}
         for schedule in installed(loaded.program):
             if schedule.role in roles:
@@ -124,8 +123,8 @@ class Workflows:
         return wanted
 
     async def _lead(self, role: str, lease: str | None) -> None:
-        await self._scheduler.until_wanted(role, lease)
-        work = partial(self._scheduler.serve_installed, role, lease)
+        await self.scheduler.until_wanted(role, lease)
+        work = partial(self.scheduler.serve_installed, role, lease)
         await self._leases.hold(lease or CRON_LEASE, work)
 
     async def _announce(self, topic: str) -> None:

@@ -123,6 +123,19 @@ async def test_the_core_schedule_sleeps_until_a_pipeline_polls(start, db, git):
     await eventually(both_fired)
 
 
+async def test_a_sleeping_schedule_is_not_overdue(start, git):
+    async def is_watched():
+        async with bff.http.get("/metrics") as response:
+            return (
+                'schedule_overdue_seconds{name="pipelines.pollPipelines"}' in await response.text()
+            )
+
+    bff = await start({}, roles=["bff"])
+    assert not await is_watched()
+    await declare(bff, shop={"source": {"url": git.url}})
+    await eventually(is_watched)
+
+
 def test_only_a_bundles_own_schedule_asks_for_an_agent():
     assert placed_roles(compile_source(program_source({}))) == set()
     assert placed_roles(compile_source(program_source(FOUNDING_EXAMPLE))) == {"agent"}

@@ -1,5 +1,6 @@
 """A model writes an automation, stage by stage. Only what the checker passed can become a plan."""
 
+from dataclasses import replace
 from typing import Final
 
 from memql.errors import Conflict, Invalid, MemqlError
@@ -7,7 +8,7 @@ from memql.language.constructs import Construct, Query
 from memql.language.program import Program
 from memql.language.schemas import object_schema
 from memql.language.values import Payload, Value
-from memql.models.messages import Reply
+from memql.models.messages import Reply, Request
 from memql.spine import automations, words
 from memql.spine.plans import Plan
 from memql.spine.pursuit import Pursuit
@@ -29,7 +30,7 @@ class Authoring:
 
     async def design(self, args: Payload) -> Value:
         _require(self._design is None, "spineDesign is called once")
-        request = self._pursuit.request(args.get("prompt") or "planner.designSource", self._facts())
+        request = self._request(args.get("prompt") or "planner.designSource", {})
         self._design = await self._pursuit.ask(request, Reply.as_text)
         return True
 
@@ -72,12 +73,13 @@ class Authoring:
         return plan
 
     async def _write(self, prompt: str, facts: Payload) -> Value:
-        request = self._pursuit.request(prompt, self._facts() | facts)
-        self._sources.append(await self._pursuit.ask(request, Reply.as_code))
+        self._sources.append(await self._pursuit.ask(self._request(prompt, facts), Reply.as_code))
         return True
 
-    def _facts(self) -> Payload:
-        return {"constructs": self._callable(), "design": self._design, "failure": self._failure}
+    def _request(self, prompt: str, facts: Payload) -> Request:
+        facts |= {"constructs": self._callable(), "design": self._design, "failure": self._failure}
+        quotable = self._pursuit.loaded.program.concepts if self._failure else {}
+        return replace(self._pursuit.request(prompt, facts), touches=frozenset(quotable))
 
     def _callable(self) -> list[Payload]:
         """What the asker may call, beginning with what shares most words with the goal."""

@@ -50,10 +50,10 @@ class Catalog:
         self._db = store.db
         self._approvals = approvals
 
-    async def matching(self, statement: str) -> list[tuple[float | None, Entry]]:
-        """The most alike first, and then the newest. An exact match has None."""
+    async def matching(self, statement: str, is_exact: bool) -> list[tuple[float, Entry]]:
+        """With their similarity: the most alike first, and then the newest."""
         entries = [Entry(*row) for row in await self._db.pool.fetch(SQL["approved"])]
-        return await asyncio.to_thread(_ranked, statement, entries)
+        return await asyncio.to_thread(_ranked, statement, entries, is_exact)
 
     async def propose(self, name: str, statement: str, plan: Plan, actor: Actor) -> Value:
         entry_id = secrets.token_hex(8)
@@ -96,9 +96,8 @@ class Catalog:
                 await self._approvals.close(KIND, entry_id, connection)
 
 
-def _ranked(statement: str, entries: list[Entry]) -> list[tuple[float | None, Entry]]:
+def _ranked(statement: str, entries: list[Entry], is_exact: bool) -> list[tuple[float, Entry]]:
     signature = words.signature(statement)
-    exact = [entry for entry in entries if words.signature(entry.statement) == signature]
-    near = [(words.similarity(statement, e.statement), e) for e in entries if e not in exact]
-    near = sorted((one for one in near if one[0] >= LEAST_SIMILARITY), key=lambda one: -one[0])
-    return [*((None, entry) for entry in exact), *near]
+    entries = [e for e in entries if (words.signature(e.statement) == signature) == is_exact]
+    scored = [(1 if is_exact else words.similarity(statement, e.statement), e) for e in entries]
+    return sorted((one for one in scored if one[0] >= LEAST_SIMILARITY), key=lambda one: -one[0])

@@ -172,7 +172,7 @@ def _said(reply: Reply) -> Payload:
         }
         for call in reply.tool_calls
     ]
-    return {"role": "assistant", "content": reply.content, "tool_calls": calls}
+    return {"role": "assistant", "content": reply.content or None, "tool_calls": calls}
 
 
 def _bounded(result: Value, page_size: int | None) -> Payload:

@@ -35,13 +35,15 @@ ORDER BY created_at DESC, id DESC LIMIT $7;
 -- Progress is the steps of the run, without what they read or were told.
 SELECT jsonb_build_object(
     'input', input,
-    'result', (SELECT result FROM memql.runs WHERE id = $1),
+    'result', runs.result,
     'plan', (
         SELECT result FROM memql.steps WHERE run = $1 AND name = 'plan'
         ORDER BY recorded_at DESC LIMIT 1),
     'progress', ARRAY(
         SELECT jsonb_strip_nulls(jsonb_build_object(
-            'key', key, 'at', memql.instant(recorded_at), 'status', status,
+            'key', key, 'at', memql.instant(recorded_at),
+            'status', CASE WHEN finished_at IS NULL THEN status
+                ELSE replace(status, 'running', 'cancelled') END,
             'step', CASE kind WHEN 'operation' THEN name ELSE kind || ' ' || name END,
             'detail', coalesce(error -> 'message', CASE split_part(name, ' ', 1)
                 WHEN 'note' THEN result WHEN 'validation' THEN result
@@ -51,7 +53,7 @@ SELECT jsonb_build_object(
             SELECT * FROM memql.steps WHERE run = $1 AND key LIKE '%.%'
             ORDER BY recorded_at DESC LIMIT $2) AS latest
         ORDER BY recorded_at))
-FROM memql.goals WHERE run = $1;
+FROM memql.goals JOIN memql.runs ON runs.id = run WHERE run = $1;
 
 -- name: left_asking
 -- A run that was stopped from outside could not withdraw its own question.

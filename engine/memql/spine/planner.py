@@ -63,24 +63,26 @@ async def _in_time(pursuit: Pursuit, deadline: asyncio.Timeout) -> Value:
 
 async def _plan_and_carry_out(pursuit: Pursuit) -> Value:
     failed: list[Plan] = []
+    earlier = None
     while True:
-        plan = await _plan(pursuit, failed)
+        plan = await _plan(pursuit, failed, earlier)
         pursuit.route = plan.route
         pursuit.begin(f"run{len(failed) + 1}")
+        if plan.route == "answer":
+            return await answers.carry_out(pursuit, plan)
         try:
-            if plan.route == "answer":
-                return await answers.carry_out(pursuit, plan)
             return {"answer": await automations.carry_out(pursuit, plan)}
         except MemqlError as error:
-            if error is not pursuit.replan_after or pursuit.has_changed:
+            if not await pursuit.wants_new_plan(error):
                 raise
             failed.append(plan)
+            earlier = error
             # The failure may quote a row, and the model that reads it must gain nothing by that.
             pursuit.reads_only |= not await automations.changes_anything(pursuit, plan)
 
 
-async def _plan(pursuit: Pursuit, failed: list[Plan]) -> Plan:
-    pursuit.route, earlier = "", pursuit.replan_after
+async def _plan(pursuit: Pursuit, failed: list[Plan], earlier: MemqlError | None) -> Plan:
+    pursuit.route = ""
     pursuit.begin(f"plan{len(failed) + 1}")
     try:
         plan = await Planning(pursuit, failed, earlier).run()

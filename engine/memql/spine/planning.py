@@ -15,7 +15,7 @@ from memql.spine.plans import Classification, Plan
 from memql.spine.pursuit import Operation, Pursuit
 from memql.spine.snapshot import PLAN
 
-MAX_CANDIDATES: Final = 5
+MAX_CANDIDATES: Final = 10
 
 
 class Planning:
@@ -72,54 +72,50 @@ class Planning:
         return self._pursuit.ceilings.shown()
 
     async def _find_candidates(self, args: Payload) -> Value:
-        pursuit, kind = self._pursuit, args["kind"]
-
-        async def find() -> Value:
-            found = []
-            for similarity, entry in await pursuit.parts.catalog.matching(pursuit.goal.statement):
-                if (similarity is None) == (kind == "exact") and entry.id not in self._failed:
-                    candidate = await self._candidate(entry)
-                    if candidate and not (kind == "exact" and candidate["missingArgs"]):
-                        found.append(candidate | {"similarity": similarity or 1})
-                if len(found) == MAX_CANDIDATES:
-                    break
-            return found
-
-        is_searched = kind != "procedure" and not self._is_conversational
-        found = (
-            await pursuit.once(f"catalog search for {kind} matches", find) if is_searched else []
-        )
-        self._candidates |= {one["handle"]: one for one in found}
+        kind = args["kind"]
+        if kind == "procedure" or self._is_conversational:
+            return {"ok": True, "message": "", "candidates": []}
+        name = f"catalog search for {kind} matches"
+        found, message = await self._pursuit.once(name, partial(self._search, kind == "exact"))
+        self._candidates |= {one["handle"]: one["plan"] for one in found}
         shown = [{key: one[key] for key in one.keys() - {"plan"}} for one in found]
-        return {"ok": True, "message": "", "candidates": shown}
+        return {"ok": True, "message": message, "candidates": shown}
 
-    async def _candidate(self, entry: Entry) -> Payload | None:
-        """None if this asker could not run it, with this input, on this program."""
+    async def _search(self, is_exact: bool) -> Value:
+        """The candidates, and why the best of the other matches is not one."""
+        catalog, found, message = self._pursuit.parts.catalog, [], ""
+        matches = await catalog.matching(self._pursuit.goal.statement, is_exact)
+        for similarity, entry in matches[:MAX_CANDIDATES]:
+            try:
+                if entry.id not in self._failed:
+                    found.append(
+                        await self._candidate(entry, is_exact) | {"similarity": similarity}
+                    )
+            except MemqlError as error:
+                message = message or f"Passed over {entry.name}: {error.message}"
+        return [found, message]
+
+    async def _candidate(self, entry: Entry, is_exact: bool) -> Payload:
+        """Raises unless this asker could run it, with this input, on this program."""
         pursuit, given, plan = self._pursuit, self._pursuit.goal.input, entry.plan
-        program = pursuit.loaded.program
-        try:
-            await pursuit.parts.approvals.require(entry.subject)
-            found = await automations.admitted(
-                pursuit.loaded, plan, pursuit.asker, pursuit.reads_only
-            )
-            args = {name: value for name, value in given.items() if name in found.args.fields}
-            found.args.validate(args)
-        except MemqlError:
-            return None
+        await pursuit.parts.approvals.require(entry.subject)
+        found = await automations.admitted(pursuit.loaded, plan, pursuit.asker, pursuit.reads_only)
+        args = {name: value for name, value in given.items() if name in found.args.fields}
+        found.args.validate(given if is_exact else args)
         return {
             "handle": entry.id,
             "name": entry.name,
             "missingArgs": sorted(given.keys() - args.keys()),
-            "changes": tools.changes_anything(program, found),
+            "changes": tools.changes_anything(pursuit.loaded.program, found),
             "plan": {"template": plan.template, "source": plan.source, "args": args},
         }
 
     async def _use_candidate(self, args: Payload) -> Value:
-        if (candidate := self._candidates.get(args["handle"])) is None:
+        if (chosen := self._candidates.get(args["handle"])) is None:
             raise NotFound(
                 "candidate_unknown", "spineCandidates has not given this Spine that handle"
             )
-        self._plan = Plan("catalog", entry=args["handle"], **candidate["plan"])
+        self._plan = Plan("catalog", entry=args["handle"], **chosen)
         return True
 
     async def _classify(self, args: Payload) -> Value:

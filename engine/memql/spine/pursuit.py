@@ -81,7 +81,7 @@ class Pursuit:
         """That of the plan that is being carried out."""
         self.events = self.retries = 0
         self.has_changed = False
-        self.replan_after: MemqlError | None = None
+        self._verdict: tuple[MemqlError, recovery.Act] | None = None
         self._step = step
         self._deadline = deadline
         self._stage = ""
@@ -199,6 +199,13 @@ class Pursuit:
         approval_id = await self.once(f"ask {summary}", request)
         await self.once(f"approval {approval_id}", wait)
 
+    async def wants_new_plan(self, error: MemqlError) -> bool:
+        """After a plan has failed: at a call, which recovery has judged, or in its own text."""
+        if self._verdict and self._verdict[0] is error:
+            return self._verdict[1] == "replan" and not self.has_changed
+        is_final = isinstance(error, Halt) or interrupts(error) or "approval" in error.details
+        return not is_final and await self._recover(error, None) == "replan"
+
     def out_of_time(self) -> Halt:
         return budgets.exceeded("wallClockMs", f"the run may take {self.ceilings.wall_clock_ms:,}")
 
@@ -224,7 +231,7 @@ class Pursuit:
                 violation = error if act == "repair" else None
             attempt = f"{key}~{next(tries)}"
 
-    async def _recover(self, error: MemqlError, is_repeatable: bool) -> recovery.Act:
+    async def _recover(self, error: MemqlError, is_repeatable: bool | None) -> recovery.Act:
         situation = recovery.Situation(
             error,
             self.route,
@@ -244,8 +251,7 @@ class Pursuit:
             await self.confirm(f"Begin a step again after {error.code}", {"failure": problem})
         elif act != "fail":
             self.retries += 1
-        if act == "replan":
-            self.replan_after = error
+        self._verdict = error, act
         if seconds := choice.get("retrySeconds"):
             await self.once(f"pause of {seconds} s", partial(asyncio.sleep, seconds))
         return act

@@ -26,7 +26,8 @@ class Situation:
     route: str
     retries: int
     max_retries: int
-    is_repeatable: bool
+    is_repeatable: bool | None
+    """Whether the step can safely be taken again. None where no one step failed."""
     can_replan: bool
 
     def facts(self) -> Payload:
@@ -48,7 +49,8 @@ class Situation:
                 f"({', '.join(get_args(Act))}), and any retrySeconds from 1 to {LONGEST_PAUSE}",
             )
         is_possible = self.can_replan if act == "replan" else self.is_repeatable
-        if act != "ask" and not (is_possible and self.retries < self.max_retries):
+        is_for_a_person = act == "ask" and self.is_repeatable is not None
+        if not (is_for_a_person or (is_possible and self.retries < self.max_retries)):
             return {"act": "fail"}
         return {"act": act, "retrySeconds": int(seconds)} if act == "retry" else {"act": act}
 

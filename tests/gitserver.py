@@ -4,8 +4,10 @@ import asyncio
 import base64
 import contextlib
 import os
+import shutil
 import subprocess
 
+import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
@@ -21,6 +23,8 @@ class GitServer:
     """Serves one repository at `url`. With a `token`, only to those who show it."""
 
     def __init__(self, folder, token=None):
+        if not (shutil.which("git") or os.environ.get("CI")):
+            pytest.skip("needs git")
         self.folder, self.token = folder / "shop.git", token
         self.redirect_to = None
         self.requests = []

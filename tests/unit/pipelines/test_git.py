@@ -111,13 +111,18 @@ async def test_the_git_protocol_works_too(server):
 
 @pytest.mark.skipif(not shutil.which("ssh"), reason="needs ssh")
 async def test_ssh_takes_a_key_as_people_save_it_and_only_a_known_host(server):
+    async def pump(source, sink):
+        while chunk := await source.read(1 << 16):
+            sink.write(chunk)
+        sink.write_eof()
+
     async def upload_pack(session):
         command = ("git", "upload-pack", shlex.split(session.command)[1])
         process = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE)
-        await session.redirect(stdin=process.stdin, stdout=process.stdout)
-        status = await process.wait()
-        await session.stdout.drain()
-        session.exit(status)
+        await asyncio.gather(
+            pump(session.stdin, process.stdin), pump(process.stdout, session.stdout)
+        )
+        session.exit(await process.wait())
 
     def public(key):
         return key.export_public_key().decode()
@@ -126,6 +131,7 @@ async def test_ssh_takes_a_key_as_people_save_it_and_only_a_known_host(server):
     host, ours, other = (asyncssh.generate_private_key("ssh-ed25519") for _ in range(3))
     async with asyncssh.listen(
         "127.0.0.1",
+        port=0,
         server_host_keys=[host],
         authorized_client_keys=asyncssh.import_authorized_keys(public(ours)),
         process_factory=upload_pack,

@@ -69,14 +69,10 @@ class UploadAsset(ReleaseEffect):
         file = self._file
         message = f"the bytes of {file.name} are not those that were approved"
         corrupt = Conflict("release_asset_corrupt", message)
-        source = Source(checked(file.chunks(), self._content, corrupt))
         self._clear(permit)
         try:
-            await self.github.upload(self._upload_to, file.media_type, file.size, source)
-        except OutcomeUnknown:
-            if source.failure:
-                raise source.failure from None
-            raise
+            with Source(checked(file.chunks(), self._content, corrupt)) as source:
+                await self.github.upload(self._upload_to, file.media_type, file.size, source)
         except Conflict:
             if await self._named() is None:
                 raise

@@ -28,7 +28,9 @@ class Watchdog:
         self._has_heard = False
         self._is_silent = False
 
-    async def connect(self, dsn: str, **options: Any) -> "asyncpg.Connection[asyncpg.Record]":
+    async def connect(
+        self, dsn: str | None = None, **options: Any
+    ) -> "asyncpg.Connection[asyncpg.Record]":
         """Fails at once in a silence, or each caller in the pool's queue would time out in turn."""
         if self._is_silent:
             raise asyncpg.ConnectionFailureError("it does not answer")

@@ -5,10 +5,12 @@ from typing import Final
 from benchmarks import harness
 from benchmarks.site import SHOP, Site, until
 from benchmarks.wide.meter import Meter
+from benchmarks.wide.rows import APPLIED
 
 CONCEPTS_IN_A_DOMAIN: Final = 5
 EDITS: Final = 10
 WRITES: Final = 2000
+WEBHOOKS: Final = 500
 CONCEPT: Final = """
 concept thing§ {
   kind   string!
@@ -43,6 +45,7 @@ def _domain(number: int, edit: int = 0) -> str:
 async def concepts(site: Site, meter: Meter, count: int) -> None:
     domains = count // CONCEPTS_IN_A_DOMAIN
     site.save({f"d{n}": _domain(n) for n in range(domains)})
+    site.save({"bench": SHOP}, {"erp": site.remote.connector()})
     await meter.command("memql --help", "--help")
     await meter.command("memql eval", "eval", "1 + 1")
     await meter.command("memql check", "check", str(site.folder), linear=True)
@@ -66,6 +69,9 @@ async def concepts(site: Site, meter: Meter, count: int) -> None:
         await harness.rate(WRITES, lambda n: write(0, n))
     with meter.step("write, to every domain", WRITES):
         await harness.rate(WRITES, lambda n: write(n // CONCEPTS_IN_A_DOMAIN % domains, n))
+    with meter.step("webhook, until applied", WEBHOOKS):
+        await harness.rate(WEBHOOKS, lambda n: site.webhook(f"p{n}", n))
+        await site.holds(APPLIED)
 
     async def is_served() -> bool:
         return await client.logic("d0.edition") == edit

@@ -33,7 +33,7 @@ async def register(store: Store, user: Actor, *, may_demote: bool = False) -> No
 
 async def as_of_now(db: Database, actor: Actor) -> Actor:
     """For work that goes on after its request: a revoked key ends it, and a demotion limits it."""
-    found = await db.pool.fetch(SQL["standing"], actor.identity_id, USER, actor.user_id)
+    found = await db.pool.fetch(SQL["standing"], actor.identity_id, actor.user_id)
     is_revoked, role = found[0]
     if is_revoked:
         raise Forbidden("key_revoked", f"the key with which {actor.user_id} began this is revoked")

@@ -36,13 +36,12 @@ class Refetcher:
 
     async def _ask(self, concept: str, doubts: list[Doubt]) -> None:
         term = self._term
+        known = {doubt["row_id"]: doubt["known"] for doubt in doubts}
+        rows = await term.store.db.pool.fetch(SQL["stored"], {concept: list(known)})
+        stored = {row["id"]: row["payload"] for row in rows}
         refs = [
-            Ref(
-                concept,
-                d["row_id"],
-                outward(term.concepts[concept], d["stored"] or {}) | d["known"],
-            )
-            for d in doubts
+            Ref(concept, row_id, outward(term.concepts[concept], stored.get(row_id, {})) | fields)
+            for row_id, fields in known.items()
         ]
         source = Source("fetch", micros(await term.now()))
         news: list[News] = []

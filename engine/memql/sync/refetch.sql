@@ -1,9 +1,12 @@
 -- name: due
-SELECT q.concept, row_id, doubts, attempts, known, deleted_at,
-    (SELECT payload FROM memql.rows r WHERE (r.concept, r.id) = (q.concept, q.row_id)) AS stored
-FROM memql.refetches q JOIN memql.sync_domains USING (connector, concept)
+SELECT concept, row_id, doubts, attempts, known, deleted_at
+FROM memql.refetches JOIN memql.sync_domains USING (connector, concept)
 WHERE connector = $1 AND due_at <= now() AND NOT paused
 ORDER BY due_at LIMIT $2;
+
+-- name: stored
+-- Not joined to the doubts through memql.rows, which would lock every concept's table at each poll.
+SELECT id, payload FROM memql.read($1) WHERE id IS NOT NULL;
 
 -- name: answered
 DELETE FROM memql.refetches USING jsonb_to_recordset($3) AS given(id text, asked bigint)

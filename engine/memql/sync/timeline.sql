@@ -1,5 +1,5 @@
 -- name: trim
 DELETE FROM memql.versions
 WHERE (concept, id) = ($1, $2)
-    AND version <= (SELECT version FROM memql.rows WHERE (concept, id) = ($1, $2)) - $3
+    AND version <= (SELECT version FROM memql."v1:platform:syncState" WHERE id = $2) - $3
 RETURNING created_at;

@@ -20,7 +20,6 @@ from memql.language.program import Program, per_program
 from memql.language.syntax.parser import parse_file
 from memql.language.values import Payload, Value, format_instant
 from memql.resources.refusals import Refused
-from memql.store.authorization import USER
 from memql.store.database import Database
 from memql.store.limits import require_unlimited
 from memql.store.programs import Loaded
@@ -46,7 +45,7 @@ class Installed:
 async def active(db: Database) -> list[Installed]:
     """Authority is as it stands now: revoking the key stops one, and a demotion limits it."""
     found = []
-    for name, cron, source, installer, role in await db.pool.fetch(SQL["active"], USER):
+    for name, cron, source, installer, role in await db.pool.fetch(SQL["active"]):
         actor = msgspec.convert(installer, Actor)
         if role and RANKS[role] < actor.rank:
             actor = replace(actor, role=role)

@@ -1,6 +1,6 @@
 -- name: active
 SELECT name, cron, source, actor,
-    (SELECT payload ->> 'role' FROM memql.rows WHERE concept = $1 AND id = user_id COLLATE "C")
+    (SELECT payload ->> 'role' FROM memql."v1:identity:user" WHERE id = user_id COLLATE "C")
 FROM memql.user_automations
 WHERE NOT EXISTS (
     SELECT FROM memql.api_keys WHERE id = actor ->> 'identity_id' AND revoked_at IS NOT NULL);

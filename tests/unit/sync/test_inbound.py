@@ -315,3 +315,15 @@ async def test_a_failed_request_is_pruned_only_once_it_is_no_longer_tried(launch
         return True
 
     await eventually(errors_left)
+
+
+async def test_a_drain_locks_no_table_of_a_concept_that_is_not_its_own(launch, acme):
+    """With a thousand concepts, a few such statements would fill PostgreSQL's table of locks."""
+    site = await launch(MIRROR + "concept other { name string }")
+    acme.items["1"] = {"name": "Kettle", "at": at(1)}
+
+    async with site.db.session() as elsewhere:
+        await elsewhere.execute('BEGIN; LOCK memql."v1:t:other"')
+        await site.announce("touch", "1")
+
+    assert await site.item("1")

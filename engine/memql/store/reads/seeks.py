@@ -101,7 +101,7 @@ class Seeks:
         choices = [c for c in every if isinstance(c, _Choice) and not {*c.keys} & {*required}]
         self._choice = min(choices, key=lambda choice: bool(choice.unless), default=None)
 
-        narrowing = (*self._ids, *self._required, *choices)
+        narrowing: tuple[_Seek | _Choice, ...] = (*self._ids, *self._required, *choices)
         self.narrows = any(not seek.unless for seek in narrowing)
         """Whether every call reads only part of an index."""
 

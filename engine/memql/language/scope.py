@@ -1,6 +1,6 @@
 """What a compiled expression can see while it runs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Final, TypeAlias
 
@@ -19,6 +19,8 @@ class Ambient:
     config: Mapping[str, Value] = field(default_factory=lambda: CONFIG)
     variables: Mapping[str, str] = field(default_factory=dict)
     secrets: Mapping[str, str] = field(default_factory=dict)
+    hidden_fields: Callable[[str], Sequence[str]] = lambda _: ()
+    """Of a concept, by its id and its current rules."""
 
 
 @dataclass(slots=True)

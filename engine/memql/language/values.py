@@ -7,7 +7,7 @@ towards zero.
 
 import enum
 import json
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -67,6 +67,14 @@ class Row:
             "createdBy": self.created_by,
             "payload": self.payload,
         }
+
+
+class Disclosed(Payload):
+    """A row's payload without its `@internal` fields, which a body can still read by name."""
+
+    def __init__(self, whole: Payload, hidden: Container[str]) -> None:
+        super().__init__((name, value) for name, value in whole.items() if name not in hidden)
+        self.whole = whole
 
 
 def as_row(value: Value) -> Value:
@@ -178,7 +186,14 @@ def type_name(value: Value) -> str:
     return "nil" if is_absent(value) else _TYPE_NAMES.get(type(value), type(value).__name__)
 
 
-_TYPE_NAMES: Final = {str: "a string", bool: "a bool", list: "a list", dict: "a map", Row: "a row"}
+_TYPE_NAMES: Final = {
+    str: "a string",
+    bool: "a bool",
+    list: "a list",
+    dict: "a map",
+    Disclosed: "a map",
+    Row: "a row",
+}
 
 
 def format_instant(instant: datetime) -> str:

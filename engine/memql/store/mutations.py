@@ -1,6 +1,7 @@
 """Turns a mutation call or a raw insert into a write."""
 
 import hashlib
+from dataclasses import replace
 from datetime import datetime
 
 from memql.errors import Forbidden, Invalid, NotFound
@@ -27,7 +28,6 @@ def mutation_write(mutation: Mutation, scope: Scope, actor: Actor) -> Write:
     def change(concept: Concept, stored: Stored | None) -> Change:
         if stored and not stored.retired:
             return Change(merge(mutation, concept, stored.payload, delta))
-        _admit_new_id(concept, given)
         if is_update:
             raise NotFound("row_not_found", f"{concept.id} has no row {given!r} to update")
         return Change(dict(delta))
@@ -54,8 +54,6 @@ def raw_write(concept_id: str, given: str, delta: Payload, actor: Actor) -> Writ
             if (field := concept.schema.fields.get(name)) and (field.internal or field.server_set):
                 raise Invalid("field_server_set", f"{name} is set by the server", field=name)
         before = stored.payload if stored and not stored.retired else None
-        if before is None:
-            _admit_new_id(concept, row_id)
         payload = {**(before or {}), **delta}
         owner = concept.authz.owner
         if owner == "id":
@@ -79,13 +77,19 @@ def engine_write(concept_id: str, row_id: str, delta: Payload, actor: Actor) -> 
     return Write(concept_id, row_id, actor, change, {"kind": "engine"})
 
 
+def onto_existing(write: Write) -> Write:
+    """Refuses a colon in the id of a new row. A former mirror's rows keep their origin's ids."""
+
+    def change(concept: Concept, stored: Stored | None) -> Change | None:
+        if stored is None or stored.retired:
+            short_id(concept.id, write.id)
+        return write.change(concept, stored)
+
+    return replace(write, change=change)
+
+
 def _row_id(concept_id: str, value: Value) -> str:
     return short_id(concept_id, value.strip() if isinstance(value, str) else value, verbatim=True)
-
-
-def _admit_new_id(concept: Concept, row_id: str) -> None:
-    """Only a new row's id must be free of colons: a former mirror's rows keep their origin's."""
-    short_id(concept.id, row_id)
 
 
 def _content_id(concept_id: str, payload: Payload) -> str:

@@ -3,9 +3,10 @@
 import contextlib
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
-from memql.errors import MirrorWriteRefused
+from memql.errors import Invalid, MirrorWriteRefused
 from memql.language.actors import Actor, system_actor
 from memql.language.concepts import Concept
 from memql.language.constructs import Automation, Mutation
@@ -17,8 +18,9 @@ from memql.store.batch import BeforeWrite
 from memql.store.database import Database
 from memql.store.fences import ProgramReplaced
 from memql.store.hints import Hints
-from memql.store.mutations import engine_write, mutation_write, raw_write
+from memql.store.mutations import engine_write, mutation_write, onto_existing, raw_write
 from memql.store.programs import Programs, ProgramSource
+from memql.store.relations import relation
 from memql.store.writer import Transaction, Writer
 from memql.store.writes import Checkpoint, Write
 
@@ -35,7 +37,7 @@ class Store:
         self, db: Database, compile_source: Callable[[ProgramSource], Program], ambient: Ambient
     ) -> None:
         self.db = db
-        self.ambient = ambient
+        self.ambient = replace(ambient, hidden_fields=self._hidden_fields)
         self.hints = Hints(db)
         self.programs = Programs(db, self.hints, compile_source)
         self.writer = Writer(db, self.programs, self.hints, self._run_before_write)
@@ -91,9 +93,24 @@ class Store:
         await self.write(audit_write(action, actor, concept_id, row_id, detail))
 
     async def _append(self, write: Write) -> Row:
-        row = await self.write(write)
+        try:
+            row = await self.write(onto_existing(write) if ":" in write.id else write)
+        except Invalid as error:
+            if not (":" in write.id and error.code == "id_invalid" and await self._syncs(write.id)):
+                raise
+            row = await self.write(write)
         assert row is not None
         return row
+
+    async def _syncs(self, row_id: str) -> bool:
+        """Whether a synced row has this id, which our own rows about that one may share."""
+        synced = (c for c in self.program.concepts.values() if c.connectors)
+        found = " OR ".join(f"EXISTS (SELECT FROM {relation(c.id)} WHERE id = $1)" for c in synced)
+        return bool(found and await self.db.pool.fetchval(f"SELECT {found}", row_id))
+
+    def _hidden_fields(self, concept_id: str) -> Sequence[str]:
+        concept = self.program.concepts.get(concept_id)
+        return concept.hidden_fields if concept else ()
 
     async def _run_before_write(
         self, automations: Sequence[Automation], row: Row, actor: Actor

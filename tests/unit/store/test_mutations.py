@@ -5,6 +5,7 @@ from decimal import Decimal
 import pytest
 
 from memql.errors import Forbidden, Invalid, NotFound, TooLarge
+from memql.language.actors import connector_actor
 
 TICKETS = """
 concept team { name string }
@@ -333,3 +334,39 @@ automation cGuard {{ row.status = error("it is locked") }}
     with pytest.raises(Invalid, match="it is locked"):
         await client.put("v1:t:ticket", "a", {"status": "locked"})
     assert len(await client.history("v1:t:ticket", "a")) == 1
+
+
+async def test_a_body_gives_out_an_internal_field_only_by_its_name(start):
+    app = await start(f"""{TICKETS}
+    logic unwrap {{
+      args {{ row object! }}
+      return args.row.payload
+    }}
+    logic opened {{
+      row := mutation assess(id: "a")
+      fields := row.payload
+      passed := logic unwrap(row: row)
+      whole := [fields, passed, [row].select(one => one.payload).first()]
+      return {{ whole: whole, text: toString(fields), named: [row.payload.risk, fields.risk] }}
+    }}""")
+    await app.client.mutation("t.save", id="a", fields={"title": "Jam"})
+
+    assert await app.client.logic("t.opened") == {
+        "whole": [{"title": "Jam", "number": 7}] * 3,
+        "text": '{"number":7,"title":"Jam"}',
+        "named": [3, 3],
+    }
+
+
+async def test_a_new_id_has_a_colon_only_if_it_is_that_of_a_mirrored_row(start):
+    app = await start(TICKETS + '@origin("shopify") concept product { title string }')
+    gid, other = "gid://shopify/Product/1", "gid://shopify/Product/2"
+    await app.store.record("v1:t:product", gid, {}, connector_actor("shopify"))
+
+    assert (await app.client.mutation("t.save", id=gid, fields={"title": "Jam"})).id == gid
+    assert (await app.client.put("v1:t:team", gid, {})).id == gid
+    for refused in (other, "v1:t:team:ops"):
+        with pytest.raises(Invalid, match="id_invalid"):
+            await app.client.mutation("t.save", id=refused, fields={"title": "Jam"})
+        with pytest.raises(Invalid, match="id_invalid"):
+            await app.client.put("v1:t:ticket", refused, {"title": "Jam"})

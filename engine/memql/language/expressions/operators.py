@@ -11,6 +11,7 @@ from typing import Final, TypeAlias
 from memql.errors import Invalid
 from memql.language.values import (
     MISSING,
+    Disclosed,
     Integer,
     Row,
     Value,
@@ -43,7 +44,7 @@ _COLUMNS: Final = {
 
 def member(value: Value, name: str) -> Value:
     if isinstance(value, dict):
-        return value.get(name, MISSING)
+        return (value.whole if type(value) is Disclosed else value).get(name, MISSING)
     if isinstance(value, Row):
         column = _COLUMNS.get(name)
         return getattr(value, column) if column else value.payload.get(name, MISSING)

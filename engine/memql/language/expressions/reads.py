@@ -11,7 +11,7 @@ from memql.language.expressions.operators import member
 from memql.language.expressions.site import ROOTS, Parameter, Site
 from memql.language.scope import CONFIG, Condition, Evaluator, Scope
 from memql.language.syntax import nodes
-from memql.language.values import MISSING, Row, Value
+from memql.language.values import MISSING, Disclosed, Row, Value
 
 PARTITION: Final = "default"
 _EVENT_KEYS: Final = ("topic", "kind", "timestamp", "actor")
@@ -25,12 +25,26 @@ def nothing(_: Scope) -> Value:
 def through(start: Evaluator, keys: tuple[str, ...]) -> Evaluator:
     if not keys:
         return start
+    if keys[-1] == "payload":
+        return _payload_of(through(start, keys[:-1]))
 
     def read(scope: Scope) -> Value:
         value = start(scope)
         for key in keys:
             value = member(value, key)
         return value
+
+    return read
+
+
+def _payload_of(holder: Evaluator) -> Evaluator:
+    """Once it is apart from its row, nothing could tell which of its fields to hide."""
+
+    def read(scope: Scope) -> Value:
+        row = holder(scope)
+        payload, concept = member(row, "payload"), member(row, "concept")
+        hidden = isinstance(concept, str) and scope.ambient.hidden_fields(concept)
+        return Disclosed(payload, hidden) if hidden and isinstance(payload, dict) else payload
 
     return read
 

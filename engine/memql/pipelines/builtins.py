@@ -1,7 +1,7 @@
 """The builtins through which people start, read and stop runs. Their gates are in `dsl/`."""
 
 from typing import Final
-from uuid import UUID, uuid5
+from uuid import UUID
 
 from pydantic import ValidationError
 
@@ -13,7 +13,7 @@ from memql.pipelines.records import Trigger
 from memql.pipelines.runs import Runs, unknown_run
 from memql.resources.base import field_problems
 from memql.store.listing import limit_of
-from memql.workflows.context import current_step
+from memql.workflows.context import new_id
 from memql.workflows.ports import Executor
 
 LISTED: Final = 20
@@ -39,7 +39,7 @@ class Builtins:
         except ValidationError as error:
             problem = field_problems(error)[0]
             raise Invalid("argument_invalid", str(problem), field=problem.path[0]) from None
-        run, is_new = await self._runs.open(args["pipeline"], trigger, actor.user_id, _step_id())
+        run, is_new = await self._runs.open(args["pipeline"], trigger, actor.user_id, new_id())
         return run.shown() | {"isNew": is_new}
 
     async def _list(self, args: Payload, _: Actor) -> Value:
@@ -67,7 +67,8 @@ class Builtins:
 
     async def _rerun(self, args: Payload, actor: Actor) -> Value:
         run_id, failed_only = _run_id(args["runId"]), bool(args.get("failedOnly"))
-        return (await self._runs.rerun(run_id, actor.user_id, failed_only=failed_only)).shown()
+        run = await self._runs.rerun(run_id, actor.user_id, new_id(), failed_only=failed_only)
+        return run.shown()
 
 
 def _run_id(text: str) -> UUID:
@@ -75,9 +76,3 @@ def _run_id(text: str) -> UUID:
         return UUID(text)
     except ValueError:
         raise unknown_run() from None
-
-
-def _step_id() -> UUID | None:
-    """An automation that is resumed calls its builtin again, and must not open a second run."""
-    step = current_step.get()
-    return uuid5(step.run, step.operation) if step else None

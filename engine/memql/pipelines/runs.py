@@ -71,9 +71,14 @@ class Runs:
             self.announce(run_id)
         return await self.get(run_id), not known
 
-    async def rerun(self, run_id: UUID, by: str, *, failed_only: bool = False) -> Run:
-        """Opens the next attempt at the same commit and event, under the Pipeline as it is now."""
-        run, new_id = await self.get(run_id), uuid4()
+    async def rerun(self, run_id: UUID, by: str, new_id: UUID, *, failed_only: bool = False) -> Run:
+        """Opens the next attempt at the same commit and event, under the Pipeline as it is now.
+
+        A `new_id` that has been used before gives that attempt.
+        """
+        for known in await self.get_many([new_id]):
+            return known
+        run = await self.get(run_id)
         if run.trigger.is_fork:
             raise Conflict(FORK_REFUSED.code, FORK_REFUSED.message)
         if failed_only and run.conclusion == "success":

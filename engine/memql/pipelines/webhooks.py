@@ -7,7 +7,7 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 from urllib.parse import unquote_to_bytes
-from uuid import UUID, uuid5
+from uuid import UUID, uuid4, uuid5
 
 import msgspec
 from pydantic import ValidationError
@@ -91,7 +91,7 @@ class Webhooks:
         if row["is_answered"]:
             return await self._runs.get(row["id"])
         try:
-            return await self._runs.rerun(row["id"], by)
+            return await self._runs.rerun(row["id"], by, uuid4())
         except Conflict:  # a fork's, or one that is still going
             return None
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from uuid import UUID
+from uuid import UUID, uuid4, uuid5
 
 from memql.errors import Forbidden, Unavailable
 from memql.language.actors import Actor
@@ -47,6 +47,12 @@ async def as_step(
     finally:
         current_step.reset(token)
         _deadline.set(None)
+
+
+def new_id() -> UUID:
+    """An id for what a builtin makes. A step that is taken again gets the same one."""
+    step = current_step.get()
+    return uuid5(step.outermost_run, step.operation) if step else uuid4()
 
 
 def lift_deadline() -> None:

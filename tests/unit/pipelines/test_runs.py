@@ -14,6 +14,8 @@ from memql.pipelines.records import Trigger
 from memql.pipelines.steps import Outcome
 from memql.store import restores
 from memql.store.fences import Fence, LeaseLost
+from memql.store.keys import OWNER
+from memql.workflows.context import CurrentStep, as_step
 from tests.gitserver import GitServer
 from tests.harness import eventually
 from tests.unit.pipelines.support import Ci, codes, manifest, stage, statuses, wait_for
@@ -284,3 +286,16 @@ async def test_a_run_that_no_driver_takes_shows_in_the_metrics(start_ci):
     await ci.start()
     async with ci.app.http.get("/metrics") as response:
         assert 'memql_pipeline_open_runs{phase="queued",pipeline="p"} 1.0' in await response.text()
+
+
+async def test_a_step_that_is_taken_again_reruns_a_pipeline_once(ci):
+    run = await ci.run(PASSES)
+    rerun = ci.app.engine.workflows.executors["pipelinesRerun"]
+    step = CurrentStep(uuid4(), f"{uuid4()}/1", False, None)
+
+    async def take():
+        return await as_step(step, lambda: rerun({"runId": run["runId"]}, OWNER), "rerun", 30)
+
+    second = await ci.ended(await take())
+    assert (await take())["runId"] == second["runId"] != run["runId"]
+    assert len(await ci.call("List")) == 2

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from datetime import timedelta
 
 import pytest
 from pydantic import ValidationError
@@ -112,3 +113,13 @@ def test_declaring_a_type_imports_no_network_library():
 async def test_the_examples_pass_the_check(example):
     checked = await memql("check", ROOT / "examples" / example, "--json")
     assert checked.json["refusals"] == []
+
+
+def test_a_mirror_is_reconciled_though_its_spec_gives_no_interval():
+    def every(domain, source):
+        spec = ConnectorSpec.model_validate(http({"list": {"path": "/items"}, **domain}))
+        return connector_type("http").domains(spec, concepts_of(source))[0].reconcile_every
+
+    assert every({}, MIRROR) == timedelta(days=1)
+    assert every({"reconcileEvery": "5m"}, MIRROR) == timedelta(minutes=5)
+    assert every({}, ORIGIN) is None

@@ -1,6 +1,7 @@
 """The `http` connector: an ordinary REST API, described in YAML."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import timedelta
 
 from memql.connectors.domains import (
     domain_problems,
@@ -27,7 +28,7 @@ class HttpType(ConnectorType):
                 domain.concept,
                 domain.version_field,
                 mapping_digest(concept, domain.model_dump(include=shaping, exclude_defaults=True)),
-                length(domain.reconcile_every),
+                length(domain.reconcile_every) or _usual_reconcile(concept, domain),
                 length(domain.poll_every),
             )
             for domain in _block(spec).domains
@@ -55,6 +56,11 @@ class HttpType(ConnectorType):
         from memql.connectors.http.connector import HttpConnector
 
         return HttpConnector(_block(spec), secret, concepts)
+
+
+def _usual_reconcile(concept: Concept, domain: HttpDomain) -> timedelta | None:
+    """Without one, a webhook that is lost would leave the mirror wrong for good."""
+    return timedelta(days=1) if concept.data_state == "mirror" and domain.listing else None
 
 
 def _block(spec: ConnectorSpec) -> HttpSpec:

@@ -2,7 +2,6 @@
 
 from typing import Final
 
-from memql.api.oidc import Issuer
 from memql.errors import Unauthenticated
 from memql.language.actors import Actor
 from memql.runtime.engine import Engine
@@ -14,7 +13,11 @@ REMEMBERED_USERS: Final = 10_000
 class Authenticator:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._issuer = Issuer(engine.settings) if engine.settings.oidc_issuer else None
+        self._issuer = None
+        if engine.settings.oidc_issuer:
+            from memql.api.oidc import Issuer  # brings 9 MB that other engines can do without
+
+            self._issuer = Issuer(engine.settings)
         self._registered: set[Actor] = set()
 
     async def authenticate(self, header: str) -> Actor:

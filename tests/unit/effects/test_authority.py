@@ -101,6 +101,7 @@ async def test_an_operation_goes_on_from_how_it_was_resolved(engine, service):
     assert service.written == ["/v1/done", "/v1/not"]
 
 
-async def test_an_engine_without_workers_does_not_load_grpc():
-    check = "import sys, memql.cli.main, memql.runtime.engine; sys.exit('grpc' in sys.modules)"
+async def test_an_engine_loads_no_heavy_library_before_it_needs_it():
+    heavy = {"grpc", "cryptography", "openai", "obstore"}
+    check = f"import sys, memql.cli.main, memql.api.server; assert not {heavy} & {{*sys.modules}}"
     assert await (await asyncio.create_subprocess_exec(sys.executable, "-c", check)).wait() == 0

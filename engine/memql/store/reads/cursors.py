@@ -2,14 +2,16 @@
 
 import base64
 import os
-from typing import Final, Self, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Final, Self, TypeVar
 
 import msgspec
-from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from memql.errors import Invalid
 from memql.store.database import Database
+
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 T = TypeVar("T")
 
@@ -29,7 +31,14 @@ class Cursors:
     """A `subject` is whatever a cursor must not be carried across, such as query and arguments."""
 
     def __init__(self, key: bytes) -> None:
-        self._cipher = AESGCM(key)
+        self._key = key
+
+    @cached_property
+    def _cipher(self) -> "AESGCM":
+        """The library takes 7 MB, which an engine that gives out no cursor is spared."""
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+        return AESGCM(self._key)
 
     @classmethod
     async def load(cls, db: Database) -> Self:
@@ -40,6 +49,8 @@ class Cursors:
         return _text(nonce + self._cipher.encrypt(nonce, msgspec.msgpack.encode(position), subject))
 
     def open(self, cursor: str, subject: bytes, kind: type[T]) -> T:
+        from cryptography.exceptions import InvalidTag
+
         try:
             data = base64.urlsafe_b64decode(cursor + "==")
             if _text(data) == cursor:  # the decoder alone skips what it does not know

@@ -4,7 +4,7 @@ GENERATED := crds charts/memql/definitions
 PROTO := memql/effects/workers/worker
 PROTOC = $(BIN)/python -m grpc_tools.protoc -Iengine --python_out=$(1) --pyi_out=$(1) $(PROTO).proto
 
-.PHONY: help demo test chaos fuzz bench bench-cluster lint generate verify constraints cluster cluster-down e2e
+.PHONY: help demo test chaos fuzz bench bench-wide soak bench-cluster lint generate verify constraints cluster cluster-down e2e
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "%-15s%s\n", $$1, $$2}'
@@ -24,6 +24,12 @@ fuzz: .venv/.dev ## Fuzz the parsers and the API for longer than the tests do
 
 bench: .venv/.bench ## Measure against the peers, into build/bench.json
 	$(BIN)/python -m benchmarks
+
+bench-wide: .venv/.bench ## Measure each feature at a usual size and ten times it, into build/wide.json
+	$(BIN)/python -m benchmarks.wide
+
+soak: .venv/.bench ## Run a steady load for ten minutes, into build/soak.json
+	$(BIN)/python -m benchmarks.soak
 
 bench-cluster: .venv/.dev ## Measure the operator on a local cluster, into build/bench-cluster.json
 	$(BIN)/python -m benchmarks.cluster

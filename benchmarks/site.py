@@ -8,8 +8,9 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Final, NamedTuple, Self
 
@@ -24,7 +25,7 @@ from memql.language.values import Payload, decode_json, encode_json
 from memql.runtime.admission import compile_source
 from memql.store import indexes, programs
 from memql.store.programs import ProgramSource
-from tests.harness import free_port
+from tests.harness import eventually, free_port
 
 LOG: Final = Path("build/engines.log")
 WEBHOOK_KEY: Final = "bench"
@@ -52,6 +53,8 @@ mutation price setPrice {
 }
 """
 """A mirror that webhooks fill, and an origin that is pushed."""
+
+until = partial(eventually, timeout=120)
 
 
 class Remote:
@@ -193,10 +196,7 @@ class Site:
             response.raise_for_status()
 
     async def pushed(self, count: int) -> None:
-        async def have_arrived() -> bool:
-            return self.remote.pushed >= count
-
-        await until(have_arrived)
+        await until(lambda: self.remote.pushed >= count)
 
     async def holds(self, condition: str) -> None:
         """Waits for an SQL condition."""
@@ -231,12 +231,6 @@ class Site:
     def _save(self, version: str, kind: str, name: str, **body: Payload) -> None:
         resource = {"apiVersion": version, "kind": kind, "metadata": {"name": name}, **body}
         (self.folder / f"{kind}-{name}.yaml").write_bytes(encode_json(resource))
-
-
-async def until(condition: Callable[[], Awaitable[object]]) -> None:
-    async with asyncio.timeout(120):
-        while not await condition():
-            await asyncio.sleep(0.05)
 
 
 async def _stop(process: asyncio.subprocess.Process) -> None:

@@ -167,7 +167,7 @@ def judge(samples: Sequence[Sample]) -> Iterator[tuple[bool, str]]:
         max(each.rows[table] for each in last) / max(each.rows[table] for each in middle)
         for table in KEPT
     )
-    yield growth < 1.25, f"What is finished is pruned: its peaks grew by at most {growth - 1:.0%}"
+    yield growth < 1.25, f"What is finished is pruned: late peaks are {growth:.2f} of earlier ones"
     # Vacuum makes the room of dead rows reusable, and seldom gives it back.
     freed, final = (sum(samples[n].table_megabytes.values()) for n in (FREED[0], -1))
     yield final < 1.05 * freed, f"The tables stop growing: {freed:.0f} MB, then {final:.0f} MB"

@@ -7,7 +7,6 @@ import os
 import shutil
 import subprocess
 
-import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
@@ -24,6 +23,8 @@ class GitServer:
 
     def __init__(self, folder, token=None):
         if not (shutil.which("git") or os.environ.get("CI")):
+            import pytest  # here, since the cluster tests run this file in a pod that has none
+
             pytest.skip("needs git")
         self.folder, self.token = folder / "shop.git", token
         self.redirect_to = None

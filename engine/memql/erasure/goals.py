@@ -12,8 +12,8 @@ SQL: Final = statements(__file__)
 
 
 async def forget(connection: Connection, runs: Sequence[UUID], values: Sequence[str]) -> None:
-    """A model may have put the row in other words, so all that it told those runs goes."""
-    await connection.execute(SQL["blank_replies"], runs, values)
+    """A model may have put the row in other words, so its replies go without being searched."""
+    await connection.execute(SQL["blank_replies"], runs)
     await connection.execute(SQL["drop_entries"], values)
     for (run,) in await connection.fetch(SQL["blank_goals"], runs, values):
         await artifacts.let_go(connection, str(run))

@@ -12,6 +12,7 @@ from memql.resources.refusals import Refused
 from memql.roles import AGENT, BFF
 from memql_operator.conditions import Finding, Reason, conditions
 from memql_operator.fleet import Fleet
+from memql_operator.installation import ARTIFACTS
 from memql_operator.kube import Object, name_of
 from memql_operator.pipelines import Pipelines, was_opened
 from memql_operator.proposals import spec_of
@@ -52,9 +53,10 @@ def pipeline_status(
             or _delay(name, pipelines, fleet)
             or Finding(Reason.SERVING, "ready to run")
         )
+    trouble = fleet.trouble(AGENT) or fleet.trouble(ARTIFACTS)
     return PipelineStatus(
         observed_generation=body["metadata"]["generation"],
-        conditions=conditions(body, now, {"Ready": ready}, {"Degraded": fleet.trouble(AGENT)}),
+        conditions=conditions(body, now, {"Ready": ready}, {"Degraded": trouble}),
         refusals=faults,
         last_run=LastRun.model_validate(last.shown()) if last else None,
     )

@@ -66,6 +66,8 @@ class Execution:
                 if outcome := await self._judge(job, pod):
                     break
                 await self._news.changed.wait(RUNNING_SECONDS if has_begun else STARTING_SECONDS)
+            if pod and not pod.is_running:
+                await copier.catch_up()
         if pod and has_begun:
             await copier.finish(pod.name)
             outcome = await self._with_artifacts(outcome, pod)

@@ -22,6 +22,9 @@ STAMPED: Final = re.compile(rb"(\d{4}-\d\d-\d\dT\S+) (.*)", re.DOTALL)
 CHUNK_BYTES: Final = 256 << 10
 GATHER_SECONDS: Final = 0.1
 """Lets the lines of a talkative command share a statement."""
+SHORT_LOG_BYTES: Final = 64 << 10
+"""Too short to have been rotated, so not worth the second that the kubelet takes to end it."""
+CATCH_UP_SECONDS: Final = 60
 RETRY_SECONDS: Final = 1
 LAST_TRIES: Final = 3
 
@@ -72,6 +75,8 @@ class LogCopier:
         self._kube = kube
         self._log = log
         self._storing = asyncio.Lock()
+        self._copied = 0
+        self._at_end = asyncio.Event()
 
     @contextlib.asynccontextmanager
     async def following(self, pod: str) -> AsyncIterator[None]:
@@ -80,6 +85,12 @@ class LogCopier:
             yield
             async with self._storing:  # not in mid-statement, or the cursor would be in doubt
                 task.cancel()
+
+    async def catch_up(self) -> None:
+        """Once the command has ended. Only the follower can still read a file that was rotated."""
+        if self._copied > SHORT_LOG_BYTES:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._at_end.wait(), CATCH_UP_SECONDS)
 
     async def finish(self, pod: str) -> None:
         """A step has its outcome even if its node has stopped answering."""
@@ -91,14 +102,17 @@ class LogCopier:
 
     async def _follow(self, pod: str) -> None:
         while not self._log.is_full:
+            self._at_end.clear()
             with contextlib.suppress(Unavailable):
                 await self._copy(pod, follow=True)
+            self._at_end.set()
             await asyncio.sleep(RETRY_SECONDS)
 
     async def _copy(self, pod: str, follow: bool) -> None:
         reader = LogReader(self._log.cursor)
         async with self._kube.log(pod, {"container": COMMAND, **reader.query}, follow) as stream:
             while not self._log.is_full and (data := await stream.read(CHUNK_BYTES)):
+                self._copied += len(data)
                 async with self._storing:
                     await self._log.append(reader.feed(data), reader.cursor)
                 if follow and len(data) < CHUNK_BYTES:

@@ -101,10 +101,11 @@ class StepPod:
             return Stuck(failure("job_unschedulable", message), deadline)
         for name, container in self._containers.items():
             waiting = self._state(name, "waiting")
-            reason, cause = waiting.get("reason"), waiting.get("message")
+            reason, cause = waiting.get("reason"), waiting.get("message", "")
             if reason in CREATE_TROUBLE:
                 outcome = failure("job_rejected", f"its container cannot be created: {cause}")
             elif reason in PULL_TROUBLE | NEVER_PULLED:
+                cause = cause.rpartition("ErrImagePull: ")[2]  # the same words while it backs off
                 message = f"the image {container['image']} cannot be pulled: {cause}"
                 outcome = failure("image_pull_failed", message)
             else:

@@ -184,15 +184,11 @@ class Reconciler:
         for name, body in pruned.items():
             with contextlib.suppress(Outdated):
                 await self._kube.delete(Kind.PIPELINE_RUN, name, uid_of(body))
-        program = admission.program
-        reports: list[Report] = [
-            (
-                Kind.PIPELINE,
-                body,
-                pipeline_status(body, pipelines, program, latest.get(name), fleet, now),
-            )
-            for name, body in snapshot.pipelines.items()
-        ]
+        reports: list[Report] = []
+        for name, body in snapshot.pipelines.items():
+            last = latest.get(name)
+            status = pipeline_status(body, pipelines, admission.program, last, fleet, now)
+            reports.append((Kind.PIPELINE, body, status))
         return reports + [
             (Kind.PIPELINE_RUN, body, run_status(body, found.get(name), pipelines, fleet, now))
             for name, body in snapshot.pipeline_runs.items()
@@ -222,9 +218,8 @@ class Reconciler:
         engines = [renderer.engine(role) for role in sorted(roles)]
         drains = [renderer.drain(name, found.secret) for name, found in declared.items()]
         wanted = {name_of(deployment): deployment for deployment in (*engines, *drains)}
-        if not self._installation.artifacts.s3.url and (
-            pipelines.are_used or await self._ledger.has_artifacts()
-        ):
+        on_volume = not self._installation.artifacts.s3.url
+        if on_volume and (pipelines.are_used or await self._ledger.has_artifacts()):
             await artifact_volume.ensure_claim(self._kube, self._installation, snapshot)
             wanted[self._installation.artifact_volume] = renderer.artifact_volume()
         await self._deployer.apply(wanted, snapshot.deployments)

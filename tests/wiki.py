@@ -52,6 +52,15 @@ automation deaf {
 }
 
 @template
+automation twoUnderOneName {
+  builtin draftRevision(text: "half reviewed")
+  for user in ["bo", "cy"] {
+    builtin awaitApproval(role: "writer", users: [user])
+  }
+  builtin applyRevision()
+}
+
+@template
 automation robot {
   builtin proposeRevision(conceptId: "v1:t:page", rowId: "p", field: "body", expectedVersion: 1)
 }

@@ -1,6 +1,6 @@
 -- name: list
-SELECT a.concept, row_id, payload || jsonb_build_object(
-    'id', id, 'summary', summary, 'requestedAt', memql.instant(requested_at)) AS shown
+SELECT a.concept, row_id, payload || jsonb_strip_nulls(jsonb_build_object(
+    'id', id, 'summary', summary, 'note', note, 'requestedAt', memql.instant(requested_at))) AS shown
 FROM memql.approvals a JOIN memql."v1:platform:approval" USING (id)
 WHERE memql.sees_approval(a, $1, $2, $3)
     AND ($4::text IS NULL OR status = $4) AND ($5::text IS NULL OR kind = $5)
@@ -10,8 +10,8 @@ WHERE memql.sees_approval(a, $1, $2, $3)
 ORDER BY requested_at DESC, id DESC LIMIT $8;
 
 -- name: show
-SELECT a.concept, row_id, content, payload || jsonb_build_object(
-    'id', id, 'summary', summary, 'requestedAt', memql.instant(requested_at)) AS shown
+SELECT a.concept, row_id, content, payload || jsonb_strip_nulls(jsonb_build_object(
+    'id', id, 'summary', summary, 'note', note, 'requestedAt', memql.instant(requested_at))) AS shown
 FROM memql.approvals a JOIN memql."v1:platform:approval" USING (id)
 WHERE memql.sees_approval(a, $1, $2, $3) AND id = $4;
 

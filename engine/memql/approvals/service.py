@@ -7,7 +7,7 @@ from typing import Final
 
 from memql.approvals.desk import Desk, topic
 from memql.approvals.subjects import Approval, Subject, Terms
-from memql.errors import Forbidden, NotFound
+from memql.errors import Forbidden, Invalid, NotFound
 from memql.language.actors import Actor
 from memql.language.values import Payload, Value, text
 from memql.store import events
@@ -56,10 +56,17 @@ class Approvals:
         return await self._find(approval_id)
 
     def operation(self, subject: Callable[[], Subject]) -> Executor:
-        """`platform.awaitApproval` for one scope. It raises `Pending` until a person decides."""
+        """`platform.awaitApproval` for one replay. It raises `Pending` until a person decides."""
+        asked: dict[str, Terms] = {}
 
         async def await_approval(args: Payload, actor: Actor) -> Value:
-            approval = await self.ask(subject(), Terms.of(args))
+            about = subject()
+            terms = Terms.of(args, about.requested_by)
+            # Otherwise the first person's word would pass for the second's.
+            if asked.setdefault(terms.name, terms) != terms:
+                message = f"its recipe asks twice for {terms.name!r}, on other terms"
+                raise Invalid("approval_name_reused", f"{message}; give each a name of its own")
+            approval = await self.ask(about, terms)
             approval.require()
             return {"id": approval.id, "decidedBy": approval.decided_by, "note": approval.note}
 

@@ -62,15 +62,16 @@ class Terms:
     name: str = "review"
 
     @classmethod
-    def of(cls, args: Payload) -> Self:
+    def of(cls, args: Payload, requested_by: str) -> Self:
         """From the arguments of `platform.awaitApproval`."""
         users, name = args.get("users"), args.get("name") or "review"
-        if users == []:
-            message = "users is empty, so nobody could decide; name someone, or leave it out"
+        allow_requester = bool(args.get("allowRequester"))
+        if users is not None and set(users) <= {"", "" if allow_requester else requested_by}:
+            message = f"nobody could decide it; name a reviewer other than {requested_by}"
             raise Invalid("argument_invalid", message, field="users")
         if len(name) > MAX_NAME:
             raise Invalid("argument_invalid", f"name holds {MAX_NAME} characters", field="name")
-        return cls(args["role"], users and tuple(users), bool(args.get("allowRequester")), name)
+        return cls(args["role"], users and tuple(users), allow_requester, name)
 
     @property
     def roles(self) -> list[str]:

@@ -48,15 +48,12 @@ def propose(
 
     Example: memql revision propose v1:wiki:page returns body --expected-version 3 --file returns.md
     """
-    from memql.resources.documents import read_text
-
+    place = {"conceptId": concept, "rowId": row_id, "field": field}
     revision = call_platform(
         "proposeRevision",
-        conceptId=concept,
-        rowId=row_id,
-        field=field,
+        **place,
         expectedVersion=expected_version,
-        text=read_text(file) if file else None,
+        text=_new_text(file, place) if file else None,
         instruction=instruction,
         reviewers=reviewer,
         recipe=recipe,
@@ -103,6 +100,14 @@ def cancel(revision_id: RevisionId, as_json: Json = False) -> None:
     Example: memql revision cancel 7d20c5e1a94b3f68
     """
     _print(call_platform("cancelRevision", revisionId=revision_id), as_json)
+
+
+def _new_text(file: Path, place: Payload) -> str:
+    """With the document's own line ends, whatever the editor saved, so only edits differ."""
+    from memql.resources.documents import read_text
+
+    new, current = read_text(file), call_platform("readDocument", **place)["text"]
+    return new.replace("\n", "\r\n") if 2 * current.count("\r\n") > current.count("\n") else new
 
 
 def _print(revision: Payload, as_json: bool) -> None:

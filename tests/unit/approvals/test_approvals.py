@@ -155,8 +155,10 @@ async def test_a_private_approval_is_hidden_from_owners(app):
     subject = replace(PAYOUT, is_private=True)
     approval = await ask(app, subject, role="reader", users=("ana",), allow_requester=True)
     assert await app.client.builtin("platform.listApprovals") == []
-    assert "summary" not in (await app.client.get("v1:platform:approval", approval)).payload
-    assert (await decide(await app.client_for("ana", "reader"), approval))["summary"] == "Pay Zoë"
+    decided = await decide(await app.client_for("ana", "reader"), approval, note="Her bonus")
+    assert (decided["summary"], decided["note"]) == ("Pay Zoë", "Her bonus")
+    row = await app.client.get("v1:platform:approval", approval)
+    assert not row.payload.keys() & {"summary", "note"}
 
 
 async def test_a_quoted_row_is_shown_to_its_readers_alone_and_erased_with_it(app):

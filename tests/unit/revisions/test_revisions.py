@@ -49,6 +49,7 @@ async def test_of_two_revisions_of_one_version_the_second_is_a_conflict(wiki):
     [
         ("t.switched", "approve", ("failed", "revision_drafted")),
         ("t.deaf", "reject", ("rejected", "approval_rejected")),
+        ("t.twoUnderOneName", "approve", ("failed", "approval_name_reused")),
     ],
 )
 async def test_a_recipe_cannot_write_what_was_not_approved(wiki, recipe, verb, ending):
@@ -57,6 +58,23 @@ async def test_a_recipe_cannot_write_what_was_not_approved(wiki, recipe, verb, e
     ended = await settled(wiki.ana, revision)
     assert (ended["status"], ended["errorCode"]) == ending
     assert await wiki.bodies() == [BEFORE]
+
+
+@pytest.mark.parametrize("reviewers", [[], [""], ["ana"]])
+async def test_a_review_that_nobody_could_give_is_not_waited_for(wiki, reviewers):
+    revision = await wiki.propose(reviewers=reviewers)
+    assert revision["status"] == "failed"
+    assert "nobody could decide" in revision["error"]
+
+
+async def test_the_command_keeps_a_documents_line_ends(app, wiki, tmp_path):
+    await wiki.ana.put(PAGE, "p", {"body": "From a\r\nweb form\r\n"})
+    (file := tmp_path / "page.md").write_bytes(b"From the\r\nweb form\r\n")
+    place = PAGE, "p", "body", "--expected-version", 2
+    revision = (await app.cli("revision", "propose", *place, "--file", file, "--json")).json
+    await decide(wiki.bo, revision)
+    await settled(app.client, revision)
+    assert "From the\r\nweb form\r\n" in await wiki.bodies()
 
 
 async def test_a_cancelled_revision_withdraws_its_approval_and_may_be_proposed_anew(wiki):

@@ -85,8 +85,9 @@ SELECT 1::bigint AS version, requested_at AS created_at, false AS retired,
     jsonb_strip_nulls(jsonb_build_object(
         'kind', kind, 'subject', subject, 'name', name, 'digest', digest,
         'summary', CASE WHEN NOT is_private THEN summary END,
+        'note', CASE WHEN NOT is_private THEN note END,
         'requestedBy', requested_by, 'roles', roles, 'users', users,
         'allowRequester', allow_requester, 'status', status, 'decidedBy', decided_by,
-        'decidedAt', memql.instant(decided_at), 'note', note, 'closedAt', memql.instant(closed_at)
+        'decidedAt', memql.instant(decided_at), 'closedAt', memql.instant(closed_at)
     )) AS payload
 FROM memql.approvals;

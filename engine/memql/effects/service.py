@@ -21,7 +21,7 @@ from memql.effects.workers.calls import Calls
 from memql.effects.workers.registry import Registry
 from memql.effects.workers.remote import worker_call
 from memql.errors import Forbidden, Invalid
-from memql.language.actors import GRANTS, Actor
+from memql.language.actors import Actor
 from memql.language.diagnostics import suggest
 from memql.language.values import Payload, Value
 from memql.settings import read_settings
@@ -122,9 +122,7 @@ class Effects:
                 f"a user's own automation may use {grant} only if MEMQL_EFFECT_USER_GRANTS "
                 f"lists it for {actor.user_id}",
             )
-        may_write = (
-            actor.internal or actor.is_cluster_owner or actor.role in GRANTS["data"]["update"]
-        )
+        may_write = actor.internal or actor.holds("update", "data")
         if effect.side_effect != "read" and not may_write:
             message = f"{effect.capability} changes another system, which needs the role writer"
             raise Forbidden("role_required", message)

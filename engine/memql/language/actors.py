@@ -54,6 +54,10 @@ class Actor:
     def rank(self) -> int:
         return RANKS.get(self.role, 0)
 
+    def holds(self, verb: str, resource: str) -> bool:
+        """As `@requiresCapability` would judge it."""
+        return self.is_cluster_owner or self.role in GRANTS[resource][verb]
+
 
 def connector_actor(name: str) -> Actor:
     return Actor(f"connector:{name}", "connector", connector=name)

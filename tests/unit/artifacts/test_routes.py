@@ -77,9 +77,9 @@ async def test_an_upload_that_breaks_off_leaves_nothing_and_can_be_sent_again(ap
     assert await downloaded(app.client, receipt["id"]) == data
 
 
-async def test_only_its_owner_and_the_clusters_may_see_an_artifact(app):
+async def test_an_artifact_is_for_its_owner_and_those_who_may_read_runs(app):
     artifact = await app.engine.artifacts.put_bytes(STEP, "a", b"private")
-    ana, ben = await app.client_for("ana", "reader"), await app.client_for("ben", "admin")
+    ana, ben = await app.client_for("ana", "reader"), await app.client_for("ben", "writer")
     assert await downloaded(ana, artifact.id) == b"private"
     assert await ana.builtin("platform.listArtifacts") == [artifact.shown()]
     row = await app.client.get("v1:platform:artifact", artifact.id)
@@ -93,6 +93,12 @@ async def test_only_its_owner_and_the_clusters_may_see_an_artifact(app):
     with pytest.raises(Forbidden):
         await ana.builtin("platform.retireArtifact", artifactId=artifact.id)
 
+    cy = await app.client_for("cy", "admin")
+    assert await cy.builtin("platform.listArtifacts") == [artifact.shown()]
+    assert await downloaded(cy, artifact.id) == b"private"
+    with pytest.raises(Forbidden, match="artifact_not_yours"):
+        await cy.builtin("platform.retireArtifact", artifactId=artifact.id)
+
     limited = {"user": "ana", "role": "owner", "domains": ["identity"]}
     made = await app.client.request("POST", ("v1", "keys"), limited)
     async with Client(app.url, made.result["key"]) as client:
@@ -105,6 +111,10 @@ async def test_a_private_artifact_is_kept_from_the_clusters_owners_too(app):
     assert await downloaded(await app.client_for("ana"), artifact.id) == b"mine"
     with pytest.raises(Forbidden, match="artifact_private"):
         await downloaded(app.client, artifact.id)
+    developer = await app.client_for("ben", "developer")
+    assert await developer.builtin("platform.listArtifacts") == []
+    with pytest.raises(NotFound):
+        await developer.builtin("platform.showArtifact", artifactId=artifact.id)
 
 
 async def test_a_download_is_never_active_content_and_its_name_stays_text(app):

@@ -22,9 +22,9 @@ ORDER BY step, attempt, path;
 -- name: newest
 SELECT id, owner, run, step, attempt, path, media_type, size, sha256, is_private, status, created_at
 FROM memql.artifacts
-WHERE status = 'ready' AND ($1::text IS NULL OR owner = $1) AND ($2::text IS NULL OR run = $2)
-    AND ($3::text IS NULL OR (created_at, id) < (SELECT created_at, id FROM memql.artifacts WHERE id = $3))
-ORDER BY created_at DESC, id DESC LIMIT $4;
+WHERE status = 'ready' AND (owner = $1 OR is_private = ANY ($2)) AND ($3::text IS NULL OR run = $3)
+    AND ($4::text IS NULL OR (created_at, id) < (SELECT created_at, id FROM memql.artifacts WHERE id = $4))
+ORDER BY created_at DESC, id DESC LIMIT $5;
 
 -- name: step_usage
 SELECT count(*) AS files, coalesce(sum(size), 0)::bigint AS bytes FROM memql.artifacts

@@ -72,8 +72,7 @@ class ArtifactService:
             QUOTA_USED.set(largest / max(self._artifacts.settings.quota, 1))
 
     async def _list(self, args: Payload, actor: Actor) -> Value:
-        owner = None if actor.is_cluster_owner else actor.user_id
-        wanted = owner, args.get("run"), args.get("before"), limit_of(args)
+        wanted = *_sight(actor), args.get("run"), args.get("before"), limit_of(args)
         return [Artifact(**row).shown() for row in await self._pool.fetch(SQL["newest"], *wanted)]
 
     async def _show(self, args: Payload, actor: Actor) -> Value:
@@ -81,12 +80,24 @@ class ArtifactService:
 
     async def _retire(self, args: Payload, actor: Actor) -> Value:
         artifact = await self._visible(args["artifactId"], actor)
+        if not actor.is_cluster_owner and artifact.owner != actor.user_id:
+            message = f"only {artifact.owner} or an owner may retire this artifact"
+            raise Forbidden("artifact_not_yours", message)
         await self._artifacts.retire(artifact.id)
         await self._store.audit("artifact_retired", actor, "", artifact.id, {"run": artifact.run})
         return await self._show(args, actor)
 
     async def _visible(self, artifact_id: str, actor: Actor) -> Artifact:
         artifact = await self._artifacts.get(artifact_id)
-        if not actor.is_cluster_owner and artifact.owner != actor.user_id:
+        user, privacies = _sight(actor)
+        if artifact.owner != user and artifact.is_private not in privacies:
             raise catalog.unknown()
         return artifact
+
+
+def _sight(actor: Actor) -> tuple[str, list[bool]]:
+    """Whose artifacts the actor sees, and the values of `is_private` that show anyone else's."""
+    if actor.is_cluster_owner:
+        return actor.user_id, [False, True]
+    # Whoever may read a pipeline's runs and logs may have their files.
+    return actor.user_id, [False] if actor.holds("execute", "deployment") else []

@@ -7,7 +7,8 @@ COMMIT = "c0ffee" * 6 + "c0ff"
 IMPORTS = """
 use platform.builtins.{ awaitApproval }
 use platform.releases.builtins.{
-  assembleCandidate, createDraft, findRun, promoteDraft, pushImage, tagImage, uploadAsset
+  assembleCandidate, checkDestinations, createDraft, findRun, promoteDraft, pushImage, tagImage,
+  uploadAsset
 }
 """
 

@@ -55,6 +55,21 @@ BUNDLE = (
         {push}
         {tag}""".format(**WRITES),
     )
+    + recipe(
+        "untagged",
+        ASSEMBLE.replace(', tags: ["1", "1.0"]', "")
+        + """builtin awaitApproval(role: "owner", allowRequester: true)
+        builtin checkDestinations()
+        {draft}
+        {push}""".format(**WRITES),
+    )
+    + """
+    concept alarm { code string }
+    mutation alarm raise { args { code string! } insert { id: "last", code: args.code } }
+
+    @trigger(event="release.failed")
+    automation alert { args { errorCode string! } mutation raise(code: args.errorCode) }
+    """
 )
 
 
@@ -190,6 +205,8 @@ async def test_a_revoked_credential_is_refused_first_and_shown_nowhere(
 ):
     release = await desk.create(**EVERYWHERE, assets=["out/app.txt"])
     registry.tokens.password = "another"
+    untagged = await desk.approve(await desk.create("t.untagged"))
+    assert ending(untagged) == ("failed", "oci_credential_refused")
     del github.tokens[TOKEN]
     assert ending(await desk.approve(release)) == ("failed", "oci_credential_refused")
     registry.tokens.password = PASSWORD
@@ -276,7 +293,7 @@ async def test_an_uncertain_write_keeps_the_files_until_it_is_read_back(desk, db
     assert (await desk.call("retire", release))["status"] == "retired"
 
 
-async def test_a_release_whose_run_is_cancelled_fails_and_can_go_on(desk, github):
+async def test_a_release_whose_run_is_cancelled_fails_and_can_go_on(desk, db, github):
     release = await desk.create(github="app", assets=["out/app.txt"])
     uploading = github.hold("repos/upload-release-asset", "after")
     await desk.decide(release)
@@ -284,8 +301,11 @@ async def test_a_release_whose_run_is_cancelled_fails_and_can_go_on(desk, github
     (run,) = await desk.client.builtin("platform.listRuns", status="running")
     await desk.client.builtin("platform.cancelRun", runId=run["id"])
     assert ending(await desk.settled(release)) == ("failed", "run_cancelled")
+    alarm = partial(db.pool.fetchval, "SELECT payload FROM memql.rows WHERE concept = 'v1:t:alarm'")
+    assert await eventually(alarm) == {"code": "run_cancelled"}
     assert (await desk.retry(release))["status"] == "published"
     assert github.writes == GITHUB_WRITES
+    assert await db.pool.fetchval("SELECT count(*) FROM memql.artifact_pins") == 0
 
 
 async def test_the_example_works_as_written(spawn, registry):

@@ -73,7 +73,8 @@ class Candidates:
 
     async def take(self, release_id: str, run: UUID) -> Candidate | None:
         """None unless it is open."""
-        row = await self._pool.fetchrow(SQL["take"], release_id, run)
+        listeners = events.subscriptions(self._store.program).subscribers("release.failed")
+        row = await self._pool.fetchrow(SQL["take"], release_id, run, listeners)
         if row is None:
             return None
         manifest, created_by, recipe, lookups, receipts = row
@@ -93,7 +94,7 @@ class Candidates:
             if await connection.fetchval(SQL["end"], release_id, status, failure):
                 await self._announce(connection, status, release_id)
                 if status != "failed":
-                    await self._approvals.close(KIND, release_id, connection)
+                    await self._close(connection, release_id)
 
     async def reopen(self, release_id: str, actor: Actor) -> None:
         """It goes on with this actor's authority."""
@@ -110,8 +111,12 @@ class Candidates:
                 message = f"its effect {effect} is under way or uncertain, and may need the files"
                 advice = f"wait, or run `memql release retry {release_id[:12]}` to find out"
                 raise Conflict("release_unsettled", f"{message}; {advice}", effect=effect)
-            await pins.release(connection, reference(release_id))
-            await self._approvals.close(KIND, release_id, connection)
+            await self._close(connection, release_id)
+
+    async def _close(self, connection: Connection, release_id: str) -> None:
+        """It will never write again, so its files need take up no more of the quota."""
+        await pins.release(connection, reference(release_id))
+        await self._approvals.close(KIND, release_id, connection)
 
     @contextlib.asynccontextmanager
     async def _changing(self) -> AsyncIterator[Connection]:

@@ -3,7 +3,7 @@ INSERT INTO memql.releases (id, manifest, created_by, recipe, lookups) VALUES ($
 ON CONFLICT DO NOTHING RETURNING true;
 
 -- name: take
-UPDATE memql.releases SET run = $2 WHERE id = $1 AND status = 'open'
+UPDATE memql.releases SET run = $2, listeners = $3 WHERE id = $1 AND status = 'open'
 RETURNING manifest, created_by, recipe, lookups, receipts;
 
 -- name: status
@@ -33,12 +33,10 @@ UPDATE memql.releases SET status = 'retired', ended_at = now() WHERE id = $1 AND
 SELECT id FROM memql.effects WHERE settled_at IS NULL AND starts_with(operation, $1 || '/') LIMIT 1;
 
 -- name: facts
-SELECT jsonb_strip_nulls(jsonb_build_object(
-    'releaseId', id, 'version', manifest::jsonb -> 'version', 'createdBy', created_by,
-    'errorCode', error -> 'code'))
-FROM memql.releases WHERE id = $1;
+SELECT memql.release_facts(r) FROM memql.releases r WHERE id = $1;
 
 -- name: prune
 DELETE FROM memql.releases WHERE id = ANY (ARRAY(
-    SELECT id FROM memql.releases WHERE status = 'retired' AND ended_at < now() - $1::interval
+    SELECT id FROM memql.releases
+    WHERE status IN ('rejected', 'retired') AND ended_at < now() - $1::interval
     LIMIT 100 FOR UPDATE SKIP LOCKED));

@@ -7,7 +7,7 @@ from memql.effects.artifacts import pins
 from memql.effects.artifacts.store import Artifacts
 from memql.effects.contract import Attempt, Effect, Finding, Permit, Receipt
 from memql.errors import Conflict, Forbidden
-from memql.language.actors import GRANTS, RANKS, Actor
+from memql.language.actors import RANKS, Actor
 from memql.language.values import Value
 from memql.releases.candidates import Candidate, Candidates
 from memql.releases.destinations import Destination, ReleaseSettings
@@ -81,7 +81,5 @@ class Gated(Effect):
 
 def require_releaser(actor: Actor) -> None:
     """An installed automation may start a release too: a person still has to approve it."""
-    if not (
-        actor.internal or actor.is_cluster_owner or actor.role in GRANTS["deployment"]["execute"]
-    ):
+    if not (actor.internal or actor.holds("execute", "deployment")):
         raise Forbidden("role_required", "a release needs the role admin, developer or owner")

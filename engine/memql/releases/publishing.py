@@ -11,9 +11,11 @@ from memql.effects.github import CreateDraft, PromoteDraft, UploadAsset
 from memql.effects.ledger import Ledger
 from memql.effects.oci import archive
 from memql.effects.oci.effects import Push
+from memql.effects.oci.repository import Repository
 from memql.errors import Conflict, Invalid
 from memql.language.actors import Actor
 from memql.language.values import Payload, Value
+from memql.releases.destinations import Place
 from memql.releases.gates import Gated, Gates
 from memql.releases.manifest import Asset, Draft, Image, step
 from memql.workflows.inner import Inner
@@ -46,6 +48,9 @@ class Publishing:
     async def _check(self, args: Payload, actor: Actor) -> Value:
         """So that one destination's refusal can come before another's write. It is no evidence."""
         for image in self._manifest.images:
+            if not image.tags and step("image", image.destination) not in self._receipts:
+                registry = self._registry(image)
+                await Repository(registry, registry.repository).log_in()
             for tag in image.tags:
                 if step("tag", image.destination, tag) not in self._receipts:
                     await (await self._tagging(image, tag)).observe()
@@ -64,8 +69,7 @@ class Publishing:
                 artifact = await artifacts.get(image.archive.artifact_id)
                 path = await copies.enter_async_context(artifacts.private_copy(artifact))
                 verified = await asyncio.to_thread(archive.verify, path)
-                registry = self._gates.destination(image.destination).registry
-                assert registry
+                registry = self._registry(image)
                 return Push(registry, registry.repository, verified, path)
 
             return await self._write(actor, pushing, "image", image.destination)
@@ -139,6 +143,11 @@ class Publishing:
         github = self._gates.destination(draft.destination).client
         uploads = [self._receipts[step("asset", draft.destination, a.name)] for a in draft.assets]
         return PromoteDraft(github, self._release_id(draft), *draft.described(), uploads)
+
+    def _registry(self, image: Image) -> Place:
+        registry = self._gates.destination(image.destination).registry
+        assert registry
+        return registry
 
     def _is_undrafted(self, draft: Draft) -> bool:
         return draft.draft_id is None and step("draft", draft.destination) not in self._receipts

@@ -130,7 +130,8 @@ class Releases:
         async def assembled(_: Payload, __: Actor) -> Value:
             places = candidate.manifest.destinations.values()
             role = max((place["approverRole"] for place in places), key=RANKS.__getitem__)
-            return {**candidate.content, "id": candidate.id, "approverRole": role}
+            facts = {"id": candidate.id, "createdBy": candidate.created_by, "approverRole": role}
+            return candidate.content | facts
 
         gates = Gates(self._candidates, self._approvals, self._artifacts, self._settings, candidate)
         operations: dict[str, Executor] = {

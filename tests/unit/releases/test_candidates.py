@@ -53,7 +53,11 @@ async def declare(stacks, requests, monkeypatch):
 
     def declare(**changes):
         access = {"repository": "a/b", "apiUrl": url, "allowLoopback": True, "token": TOKEN}
-        destinations = {"app": {"github": access | changes}, "other": {"github": access}}
+        destinations = {
+            "app": {"github": access | changes},
+            "other": {"github": access},
+            "staging": {"github": access, "approverRole": "developer"},
+        }
         monkeypatch.setenv("MEMQL_RELEASE_DESTINATIONS", json.dumps(destinations))
 
     declare()
@@ -110,6 +114,7 @@ async def test_a_bad_choice_is_refused_and_leaves_nothing(app, desk):
         ({"version": None}, "give a version"),
         ({"version": "a..b"}, "release_tag_invalid"),
         ({"github": None}, "release_empty"),
+        ({"github": None, "assets": ["out/app.txt"]}, "give github too"),
         ({"github": "ap"}, "did you mean"),
         ({"image": "out/app.txt"}, "both registry and image"),
         ({"image": "out/app.txt", "registry": "other"}, "no registry destination"),
@@ -147,6 +152,14 @@ async def test_no_recipe_gets_past_the_manifest_or_the_approver_role(app, desk, 
     assert requests == []
 
 
+async def test_only_an_owner_approves_their_own_release(app, desk):
+    developer = Desk(await app.client_for("ana", "developer"))
+    with pytest.raises(Forbidden, match="someone else must"):
+        await developer.decide(await developer.create(github="staging"))
+    own = await desk.create(github="staging", version="v2")
+    assert (await desk.decide(own))["status"] == "approved"
+
+
 async def test_a_destination_that_moved_since_the_approval_gets_nothing(
     app, desk, start, declare, requests
 ):
@@ -167,20 +180,21 @@ async def test_bytes_that_changed_since_the_approval_are_not_sent(desk, requests
     assert requests == []
 
 
-async def test_files_are_pinned_until_the_release_is_retired(app, desk):
+async def test_files_are_pinned_while_the_release_could_need_them(app, desk):
     waiting, rejected = await desk.create(github="app"), await desk.create(github="other")
     await desk.decide(rejected, "reject")
     assert ending(await desk.settled(rejected)) == ("rejected", "approval_rejected")
     artifact = waiting["manifest"]["drafts"][0]["assets"][0]["file"]["artifactId"]
+    with pytest.raises(Conflict, match="artifact_pinned"):
+        await app.engine.artifacts.retire(artifact)
+    assert (await desk.call("retire", waiting))["status"] == "retired"
+    assert (await desk.create(github="app"))["status"] == "retired"
+    await app.engine.artifacts.retire(artifact)
     for release in (rejected, waiting):
-        with pytest.raises(Conflict, match="pinned"):
-            await app.engine.artifacts.retire(artifact)
-        assert (await desk.call("retire", release))["status"] == "retired"
         with pytest.raises(Conflict, match="release_ended"):
             await desk.retry(release)
     with pytest.raises(Conflict, match="withdrawn"):
         await desk.decide(waiting)
-    assert (await desk.create(github="app"))["status"] == "retired"
     assert await pins(app) == 0
 
 

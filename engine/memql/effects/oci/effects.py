@@ -46,8 +46,7 @@ class Push(Effect):
         }
 
     async def observe(self) -> None:
-        with self._repository.remote.reading():
-            await self._repository.log_in()
+        await self._repository.log_in()
 
     async def act(self, permit: Permit) -> Payload:
         observed = permit.evidence
@@ -113,8 +112,8 @@ class Tag(Effect):
         )
 
     async def observe(self) -> None:
+        await self._repository.log_in()
         with self._repository.remote.reading():
-            await self._repository.log_in()
             await self._is_set()
 
     async def act(self, permit: Permit) -> Payload:

@@ -39,8 +39,9 @@ class Repository:
     async def log_in(self) -> None:
         """Afresh, so that a token from before a revocation proves nothing."""
         self._authorization = {}
-        async with self._request("GET", self._registry.origin / "v2/") as response:
-            await self._expect(response, 200)
+        with self.remote.reading():
+            async with self._request("GET", self._registry.origin / "v2/") as response:
+                await self._expect(response, 200)
 
     async def has_blob(self, blob: Blob) -> bool:
         """As it claims: a redirect to the blob's storage is a yes."""

@@ -9,8 +9,10 @@ CREATE TABLE memql.releases (
     lookups     jsonb NOT NULL,
     -- The latest to replay the recipe.
     run         uuid UNIQUE,
+    -- The automations that awaited `release.failed` when that run began.
+    listeners   text[] NOT NULL DEFAULT '{}',
     receipts    jsonb NOT NULL DEFAULT '{}',
-    -- It pins its files until it is retired.
+    -- It pins its files while it is open or failed.
     status      text NOT NULL DEFAULT 'open'
         CHECK (status IN ('open', 'published', 'failed', 'rejected', 'retired')),
     error       jsonb,
@@ -19,11 +21,24 @@ CREATE TABLE memql.releases (
 );
 CREATE INDEX releases_by_age ON memql.releases (created_at);
 
+-- The payload of its events.
+CREATE FUNCTION memql.release_facts(r memql.releases) RETURNS jsonb STABLE LANGUAGE sql
+    RETURN jsonb_strip_nulls(jsonb_build_object(
+        'releaseId', r.id, 'version', r.manifest::jsonb -> 'version', 'createdBy', r.created_by,
+        'errorCode', r.error -> 'code'));
+
 -- A run that is cancelled, abandoned or met by a fault cannot say so itself.
 CREATE FUNCTION memql.fail_release() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    failed memql.releases;
 BEGIN
     UPDATE memql.releases SET status = 'failed', error = NEW.error, ended_at = now()
-    WHERE run = NEW.id AND status = 'open';
+    WHERE run = NEW.id AND status = 'open' RETURNING * INTO failed;
+    INSERT INTO memql.events (automation, event)
+    SELECT listener, jsonb_build_object(
+        'topic', 'release.failed', 'kind', 'message', 'payload', memql.release_facts(failed),
+        'actor', jsonb_build_object('id', failed.created_by), 'timestamp', memql.instant(now()))
+    FROM unnest(failed.listeners) AS listener;
     RETURN NULL;
 END $$;
 

@@ -96,7 +96,14 @@ automation countSoldOut {
 def kind(**given):
     """What a model says when it is asked to classify a goal."""
     usual = {"intent": "reply", "complexity": "trivial", "workload": "lookup"}
-    return usual | {"usesData": True, "requiresFile": False} | given
+    return usual | {"usesData": True, "requiresFile": False, "sectionable": False} | given
+
+
+def as_file(name="notes.md", *sections):
+    return kind(requiresFile=True, sectionable=bool(sections)), {
+        "fileName": name,
+        "sections": sections,
+    }
 
 
 def authored(*sources):

@@ -13,6 +13,7 @@ from tests.goals import (
     READING_TOOLS,
     STORE,
     answer,
+    as_file,
     asking,
     authored,
     begin,
@@ -195,8 +196,8 @@ async def test_a_goal_ends_in_an_answer_or_a_file_made_with_the_bundles_tools(
     [[row]] = [told["result"] for told in model.told()]
     assert (row["id"], row["payload"]) == ("kettle", {"title": "Copper kettle", "stock": 0})
 
-    wanted = kind(requiresFile=True, fileName="reorder.md", sections=["Sold out", "To order"])
-    model.will(wanted, calls("listSoldOut"), "Kettle: 0 left.", "The kettle.", "Order ten.")
+    wanted = as_file("reorder.md", "Sold out", "To order")
+    model.will(*wanted, calls("listSoldOut"), "Kettle: 0 left.", "The kettle.", "Order ten.")
     goal = (await bff.cli("goal", "write a reorder report", "--json")).json
     assert "Kettle: 0 left." in model.requests[-1]["messages"][1]["content"]
     assert model.offered() == []
@@ -208,7 +209,7 @@ async def test_a_goal_ends_in_an_answer_or_a_file_made_with_the_bundles_tools(
     async with bff.planner.http.get("/metrics") as response:
         metrics = await response.text()
     assert 'memql_goals_total{route="answer",status="succeeded"} 2.0' in metrics
-    assert 'memql_model_tokens_total{direction="input",provider="models.model"} 800.0' in metrics
+    assert 'memql_model_tokens_total{direction="input",provider="models.model"} 900.0' in metrics
     assert 'memql_goal_budget_used_ratio_count{ceiling="maxModelCalls"} 2.0' in metrics
 
 
@@ -378,6 +379,9 @@ async def test_bad_input_ends_in_the_recovery_recipes_choice_or_a_coded_failure(
     model.will(calls("listSoldOut"), "The kettle.")
     mended = await pursue(client)
     assert (answer(mended), chosen(mended)) == ("The kettle.", ["repair"] * 3)
+    roles = [message["role"] for message in model.requests[2]["messages"]]
+    assert roles == ["user", "assistant", "user"]
+    assert "intent: Input should be" in model.requests[2]["messages"][-1]["content"]
 
     model.will(kind(), calls("listSoldOut"), says("The ket", finish="length"), "  ")
     assert failure(await pursue(client, ceilings=once)) == "model_output_invalid"

@@ -173,6 +173,8 @@ def _line(step: Payload) -> str:
     name, detail = step["step"], step.get("detail")
     if name.startswith("approval ") and step["status"] == "running":
         detail = f"waiting; see `memql approval show {name.split()[1]}`, then approve or reject it"
+    if "cause" in step:
+        name, detail = f"recovery chose to {detail}", step["cause"]
     line = detail if name == "note" else f"{name}: {detail}" if detail else name
     return _harmless(f"  {line or name}".replace("\n", " "))
 

@@ -2,8 +2,8 @@
 
 import hashlib
 import re
-from dataclasses import dataclass, field
-from typing import Final, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Final, Self, TypeVar
 
 import msgspec
 import pydantic
@@ -38,6 +38,18 @@ class Request:
     @property
     def digest(self) -> str:
         return hashlib.sha256(self.content).hexdigest()
+
+    def after(self, reply: "Reply", complaint: str) -> Self:
+        """Roles alternate, as some servers insist. No turn is made up: a small model repeats it."""
+        *earlier, last = self.messages
+        told = {"role": "user", "content": complaint}
+        if reply.content.strip():
+            ending = [last, {"role": "assistant", "content": reply.content}, told]
+        elif last["role"] == "user":
+            ending = [last | {"content": f"{last['content']}\n\n{complaint}"}]
+        else:
+            ending = [last, told]
+        return replace(self, messages=[*earlier, *ending])
 
 
 class ToolCall(msgspec.Struct):

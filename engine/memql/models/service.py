@@ -55,7 +55,7 @@ class Models:
         request = Request(
             prompt=found,
             messages=[{"role": "user", "content": rendered(found, data)}],
-            schema=schema and schema.model_json_schema(),
+            schema=schema.model_json_schema() if schema else None,
             touches=touches,
         )
         reply = await self.send(request, actor, key)

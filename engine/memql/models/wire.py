@@ -153,7 +153,7 @@ async def _post(
     completed = await client.chat.completions.with_raw_response.create(
         model=endpoint.model, **given
     )
-    return completed.content
+    return cast(bytes, completed.content)
 
 
 def _read(body: bytes, longest: int) -> Outcome:
@@ -174,7 +174,7 @@ def _reply(answer: _Answer, longest: int) -> Reply:
         return Reply(fault="it has no choices")
     choice, message = answer.choices[0], answer.choices[0].message
     if choice.finish_reason == "length":
-        return Reply(fault=f"it was cut off at {longest} tokens")
+        return Reply(fault=f"it was cut off at {longest} tokens, the most that it may have")
     if message.refusal or choice.finish_reason == "content_filter":
         return Reply(fault=f"the model declined: {message.refusal or 'a content filter'}"[:300])
     calls = [

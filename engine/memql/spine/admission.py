@@ -1,6 +1,5 @@
 """Admits a goal: checks it, freezes its Spine, and opens its run for a planner to take."""
 
-import uuid
 from dataclasses import replace
 from typing import Final
 
@@ -15,7 +14,7 @@ from memql.spine.settings import GoalSettings
 from memql.store.sql import statements
 from memql.store.store import Store
 from memql.workflows import journal
-from memql.workflows.context import current_step
+from memql.workflows.context import current_step, new_id
 from memql.workflows.runs import Run
 
 SQL = statements(__file__)
@@ -39,8 +38,7 @@ async def create_goal(store: Store, settings: GoalSettings, args: Payload, actor
     run = Run.new(ENTRY, "call", loaded.digest, asker)
     run.role, run.cause = PLANNER, step.inner.cause if step else None
     run.define(loaded.program, loaded.program.automations[ENTRY])
-    # A step that is taken again finds the goal that it made.
-    goal_id = uuid.uuid5(step.outermost_run, step.operation) if step else uuid.uuid4()
+    goal_id = new_id()
     async with store.db.transaction() as connection:
         await connection.execute(SQL["lock"], actor.user_id)
         if known := await connection.fetchval(SQL["run"], goal_id):

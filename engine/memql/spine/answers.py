@@ -12,8 +12,8 @@ from memql.language.program import resolve
 from memql.language.values import Payload, Value
 from memql.spine import conversation
 from memql.spine.conversation import Conversation
-from memql.spine.plans import Classification, Part, Plan
-from memql.spine.pursuit import Pursuit
+from memql.spine.plans import Classification, Outline, Part, Plan
+from memql.spine.pursuit import Operation, Pursuit
 from memql.spine.snapshot import DRAFT
 
 MAX_PARTS: Final = 32
@@ -32,10 +32,14 @@ async def lay_out(pursuit: Pursuit, kind: Classification, mode: str) -> Plan | s
             "mode": mode,
             "usesData": kind.uses_data,
             "file": kind.requires_file,
-            "fileName": kind.file_name if _FILE_NAME.fullmatch(kind.file_name or "") else None,
-            "sections": kind.sections,
+            "sectionable": kind.sectionable,
             "tools": [tool.name for tool in conversation.offered(pursuit).values()],
         }
+
+    async def outline(args: Payload) -> Value:
+        drawn = await pursuit.ask_for(Outline, args.get("prompt") or "planner.outlineFile", {})
+        name = drawn.file_name if _FILE_NAME.fullmatch(drawn.file_name) else None
+        return {"fileName": name, "sections": drawn.sections}
 
     async def append(args: Payload) -> Value:
         given = {name: value for name, value in args.items() if value is not None}
@@ -47,8 +51,12 @@ async def lay_out(pursuit: Pursuit, kind: Classification, mode: str) -> Plan | s
         parts.append(part)
         return True
 
-    operations = pursuit.scope({"spineDraftFacts": facts, "spineDraftAppend": append})
-    await pursuit.recipes.run(DRAFT, {}, operations)
+    operations: dict[str, Operation] = {
+        "spineDraftFacts": facts,
+        "spineDraftOutline": outline,
+        "spineDraftAppend": append,
+    }
+    await pursuit.recipes.run(DRAFT, {}, pursuit.scope(operations))
     if not any(part.kind in _WRITTEN for part in parts):
         return "the draft phase laid out neither an answer nor a section"
     if kind.requires_file and parts[-1].kind != "file":

@@ -1,7 +1,6 @@
 """The automations that goals may reuse. An entry counts only while its approval stands."""
 
 import asyncio
-import secrets
 from dataclasses import astuple, dataclass
 from datetime import timedelta
 from typing import Final
@@ -15,6 +14,7 @@ from memql.spine import words
 from memql.spine.plans import Plan
 from memql.store.sql import statements
 from memql.store.store import Store
+from memql.workflows.context import new_id
 from memql.workflows.ports import is_author
 
 SQL = statements(__file__)
@@ -56,7 +56,7 @@ class Catalog:
         return await asyncio.to_thread(_ranked, statement, entries, is_exact)
 
     async def propose(self, name: str, statement: str, plan: Plan, actor: Actor) -> Value:
-        entry_id = secrets.token_hex(8)
+        entry_id = new_id().hex[-16:]
         entry = Entry(entry_id, name, statement, plan.template, plan.source, actor.user_id)
         async with self._db.transaction() as connection:
             await connection.execute(SQL["lock"])

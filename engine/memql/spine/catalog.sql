@@ -11,7 +11,8 @@ FROM memql.catalog_entries;
 
 -- name: add
 INSERT INTO memql.catalog (id, name, statement, template, source, proposed_by)
-VALUES ($1, $2, $3, $4, $5, $6);
+VALUES ($1, $2, $3, $4, $5, $6)
+ON CONFLICT DO NOTHING;
 
 -- name: list
 SELECT payload || jsonb_build_object('entryId', id) FROM memql."v1:work:catalogEntry"

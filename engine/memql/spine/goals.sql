@@ -45,6 +45,7 @@ SELECT jsonb_build_object(
             'status', CASE WHEN finished_at IS NULL THEN status
                 ELSE replace(status, 'running', 'cancelled') END,
             'step', CASE kind WHEN 'operation' THEN name ELSE kind || ' ' || name END,
+            'cause', CASE WHEN name LIKE 'recovery %' THEN result -> 'cause' END,
             'detail', coalesce(error -> 'message', CASE split_part(name, ' ', 1)
                 WHEN 'note' THEN result WHEN 'validation' THEN result
                 WHEN 'plan' THEN result -> 'route'

@@ -1,6 +1,5 @@
 """The scope in which a Spine runs. It ends in one plan, and can neither read rows nor use tools."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Final
 
@@ -23,7 +22,7 @@ class Planning:
         """`failed` are the goal's earlier plans, and `error` is what ended the last."""
         self._pursuit = pursuit
         self._failed = {plan.entry for plan in failed}
-        self._failure = error and {"code": error.code, "message": error.message}
+        self._failure = {"code": error.code, "message": error.message} if error else None
         self._authoring = Authoring(pursuit, self._failure)
         self._is_conversational = "conversation" in pursuit.goal.input
         self._candidates: dict[str, Payload] = {}
@@ -123,13 +122,9 @@ class Planning:
             raise Invalid("spine_invalid", "spineClassify is called once")
         offered = conversation.offered(self._pursuit)
         facts = {"tools": {name: tool.description for name, tool in offered.items()}}
-        request = self._pursuit.request(args.get("prompt") or "planner.classifyGoal", facts)
-        request = replace(request, schema=Classification.model_json_schema())
-        self._kind = await self._pursuit.ask(request, lambda reply: reply.as_model(Classification))
-        return self._kind.model_dump(by_alias=True, exclude={"file_name", "sections"}) | {
-            "sectionable": bool(self._kind.sections),
-            "conversational": self._is_conversational,
-        }
+        prompt = args.get("prompt") or "planner.classifyGoal"
+        self._kind = await self._pursuit.ask_for(Classification, prompt, facts)
+        return self._kind.model_dump(by_alias=True) | {"conversational": self._is_conversational}
 
     async def _draft(self, args: Payload) -> Value:
         if self._kind is None:

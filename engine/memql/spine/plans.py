@@ -12,6 +12,9 @@ MAX_SECTIONS: Final = 12
 
 
 class Classification(BaseModel):
+    """What kind of goal it is."""
+
+    # It has no free text, in which a small model can go round in circles.
     model_config = ConfigDict(alias_generator=to_camel)
 
     intent: Literal["reply", "task", "automation"]
@@ -19,9 +22,15 @@ class Classification(BaseModel):
     workload: Literal["quick", "lookup", "research", "project"]
     uses_data: bool
     requires_file: bool
-    file_name: str | None = Field(default=None, max_length=80)
+    sectionable: bool
+
+
+class Outline(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel)
+
+    file_name: str = Field(max_length=80)
     sections: list[Annotated[str, Field(min_length=1, max_length=120)]] = Field(
-        default=[], max_length=MAX_SECTIONS
+        max_length=MAX_SECTIONS
     )
 
 

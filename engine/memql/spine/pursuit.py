@@ -26,7 +26,7 @@ from memql.language.program import resolve
 from memql.language.values import Payload, Value
 from memql.models import budgets, tools
 from memql.models.budgets import Ceilings
-from memql.models.messages import Reply, Request
+from memql.models.messages import M, Reply, Request
 from memql.models.prompts import rendered
 from memql.models.service import Models
 from memql.spine import recovery
@@ -139,15 +139,18 @@ class Pursuit:
         async def put(key: str, violation: MemqlError | None) -> T:
             nonlocal request, reply
             if violation:
-                said = {"role": "assistant", "content": reply.content or "..."}
-                told = self.request("planner.mendReply", {"problem": violation.message}).messages
-                request = replace(request, messages=[*request.messages, said, *told])
+                [told] = self.request("planner.mendReply", {"problem": violation.message}).messages
+                request = request.after(reply, told["content"])
             work = partial(send, request, f"{self.goal.run}/{key}")
             recorded = await self._step.inner.once(key, f"model {request.prompt.name}", work)
             reply = msgspec.convert(recorded, Reply)
             return read(reply)
 
         return await self._attempt("model", put, is_repeatable=True)
+
+    async def ask_for(self, schema: type[M], prompt: str, facts: Payload) -> M:
+        request = replace(self.request(prompt, facts), schema=schema.model_json_schema())
+        return await self.ask(request, lambda reply: reply.as_model(schema))
 
     async def call(self, kind: steps.CallKind, target: str, args: Payload) -> Value:
         program = self.loaded.program
@@ -242,7 +245,8 @@ class Pursuit:
         )
 
         async def choose() -> Value:
-            return situation.allowed(await self.recipes.run(RECOVERY, situation.facts(), {}))
+            chosen = await self.recipes.run(RECOVERY, situation.facts(), {})
+            return situation.allowed(chosen) | {"cause": error.message}
 
         choice = await self.once(f"recovery from {error.code}", choose)
         act: recovery.Act = choice["act"]

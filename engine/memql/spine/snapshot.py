@@ -39,7 +39,7 @@ OPERATIONS: Final[Mapping[str, tuple[str, ...]]] = {
         *("spineClassify", "spineDraft", "spineRefuse"),
         *("spineDesign", "spineEmit", "spineValidate", "spineRepair", "spinePersist"),
     ),
-    DRAFT: (NOTE, "spineDraftFacts", "spineDraftAppend"),
+    DRAFT: (NOTE, "spineDraftFacts", "spineDraftOutline", "spineDraftAppend"),
     FALLBACK: (),
     RECOVERY: (),
 }

@@ -9,6 +9,7 @@ from tests.goals import (
     READING_TOOLS,
     admit,
     answer,
+    as_file,
     asking,
     authored,
     begin,
@@ -78,7 +79,7 @@ async def test_the_tools_offered_are_those_that_the_key_could_call(store, model)
 async def test_a_goals_content_is_its_askers_alone(store, model):
     app = await store(extra=DOMAIN)
     ana = await app.client_for("ana")
-    model.will(kind(requiresFile=True, fileName="../run.sh"), calls("readNotes"), "Private.")
+    model.will(*as_file("../run.sh"), calls("readNotes"), "Private.")
     goal = await pursue(ana, "file my notes")
     goal_id, file = goal["goalId"], goal["result"]["file"]
     assert file["name"] == "answer.md"

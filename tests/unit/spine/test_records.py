@@ -4,14 +4,14 @@ from datetime import timedelta
 
 from memql.spine.goals import any_kept
 from tests.dumps import tables_holding
-from tests.goals import admit, answer, asking, begin, kind, pursue, until
+from tests.goals import admit, answer, as_file, asking, begin, kind, pursue, until
 from tests.models import Held, calls
 
 TABLES = ("goals", "budgets", "model_calls", "catalog")
 
 
 async def filed(client, model):
-    model.will(kind(requiresFile=True), calls("listSoldOut"), "A pot of reddish metal is gone.")
+    model.will(*as_file(), calls("listSoldOut"), "A pot of reddish metal is gone.")
     return await pursue(client, "write about the Copper kettle")
 
 

@@ -22,6 +22,8 @@ class Settings(BaseSettings):
     oidc_role_claim: str = "memql_role"
     oidc_default_role: Literal["developer", "admin", "writer", "reader"] = "reader"
     """For a token without the role claim."""
+    oidc_absence_days: float = Field(default=7, ge=0.01, le=36500)
+    """How long after a user's last token the work that they began may go on."""
 
     secret_dir: Path | None = None
     """In a drain, where its Connector's Secret is mounted."""

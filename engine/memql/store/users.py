@@ -1,6 +1,7 @@
 """The rows of `v1:identity:user`, from which row authorization takes an owner's rank."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 from memql.errors import Forbidden
 from memql.language.actors import RANKS, Actor, system_actor
@@ -31,10 +32,17 @@ async def register(store: Store, user: Actor, *, may_demote: bool = False) -> No
         await seeds.plant_for(store, store.program.seeds, user)
 
 
+async def sign_in(store: Store, user: Actor, lasts: timedelta) -> None:
+    """A token gives its user's role as it is now, and vouches for their work for a while."""
+    await register(store, user, may_demote=True)
+    await store.db.pool.execute(SQL["sign_in"], user.identity_id, lasts)
+
+
 async def as_of_now(db: Database, actor: Actor) -> Actor:
     """For work that goes on after its request: a revoked key ends it, and a demotion limits it."""
     found = await db.pool.fetch(SQL["standing"], actor.identity_id, actor.user_id)
-    is_revoked, role = found[0]
-    if is_revoked:
-        raise Forbidden("key_revoked", f"the key with which {actor.user_id} began this is revoked")
+    has_lapsed, role = found[0]
+    if has_lapsed:
+        message = f"{actor.user_id} began this with a key now revoked, or has not signed in lately"
+        raise Forbidden("key_revoked", message)
     return replace(actor, role=role) if role and RANKS[role] < actor.rank else actor

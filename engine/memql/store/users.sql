@@ -1,3 +1,6 @@
+-- name: sign_in
+INSERT INTO memql.sign_ins VALUES ($1, now() + $2::interval)
+ON CONFLICT (identity) DO UPDATE SET until = excluded.until;
+
 -- name: standing
-SELECT EXISTS (SELECT FROM memql.api_keys WHERE id = $1 AND revoked_at IS NOT NULL),
-    (SELECT payload ->> 'role' FROM memql."v1:identity:user" WHERE id = $2);
+SELECT memql.has_lapsed($1), (SELECT payload ->> 'role' FROM memql."v1:identity:user" WHERE id = $2);

@@ -2,8 +2,7 @@
 SELECT name, cron, source, actor,
     (SELECT payload ->> 'role' FROM memql."v1:identity:user" WHERE id = user_id COLLATE "C")
 FROM memql.user_automations
-WHERE NOT EXISTS (
-    SELECT FROM memql.api_keys WHERE id = actor ->> 'identity_id' AND revoked_at IS NOT NULL);
+WHERE NOT memql.has_lapsed(actor ->> 'identity_id');
 
 -- name: lock
 SELECT pg_advisory_xact_lock(hashtextextended('memql automations of ' || $1, 0));
@@ -18,10 +17,7 @@ SET cron = excluded.cron, source = excluded.source, actor = excluded.actor, inst
 
 -- name: list
 SELECT name AS automation, user_id AS "user", cron AS schedule, source,
-    NOT EXISTS (
-        SELECT FROM memql.api_keys WHERE id = actor ->> 'identity_id' AND revoked_at IS NOT NULL
-    ) AS active,
-    installed_at AS "installedAt"
+    NOT memql.has_lapsed(actor ->> 'identity_id') AS active, installed_at AS "installedAt"
 FROM memql.user_automations WHERE $1 OR user_id = $2 ORDER BY user_id, name;
 
 -- name: remove

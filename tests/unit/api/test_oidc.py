@@ -8,9 +8,11 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 
-from memql.api import oidc
+from memql.api import authentication, oidc
 from memql.client import Client
-from memql.errors import Unauthenticated, Unavailable
+from memql.errors import Forbidden, Unauthenticated, Unavailable
+from memql.store import users
+from memql.workflows import personal
 
 WHO = """
 @actor
@@ -114,3 +116,29 @@ async def test_a_new_signing_key_is_fetched_and_known_ones_outlast_the_issuer(
     with pytest.raises(Unavailable, match="issuer_unavailable"):
         await who(issuer.token("next", KEYS["rsa"]))
     assert (await who(issuer.token()))["user"] == "kim"
+
+
+async def test_a_role_that_comes_back_is_the_users_role_again(start, issuer):
+    app = await start(WHO, oidc_issuer=issuer.url, oidc_audience="memql")
+    for role in ("reader", "admin", "reader"):
+        async with Client(app.url, issuer.token(memql_role=role)) as kim:
+            await kim.logic("t.who")
+        assert (await app.client.get("v1:identity:user", "kim")).payload["role"] == role
+
+
+async def test_what_a_token_began_lapses_until_its_user_is_seen_again(start, issuer, monkeypatch):
+    monkeypatch.setattr(authentication, "REMEMBERED_SECONDS", 0)
+    app = await start(WHO, oidc_issuer=issuer.url, oidc_audience="memql")
+    source = '@trigger(schedule="0 0 3 * * *") automation mine { return 1 }'
+    async with Client(app.url, issuer.token()) as kim:
+        await kim.builtin("platform.installAutomation", source=source)
+        [installed] = await personal.active(app.db)
+        await app.db.pool.execute("UPDATE memql.sign_ins SET until = until - interval '7 days'")
+
+        assert await personal.active(app.db) == []
+        assert not (await app.client.builtin("platform.listAutomations"))[0]["active"]
+        with pytest.raises(Forbidden, match="key_revoked"):
+            await users.as_of_now(app.db, installed.actor)
+
+        await kim.logic("t.who")
+        assert await personal.active(app.db) == [installed]

@@ -256,7 +256,8 @@ def _block(fields: Mapping[str, Field], is_open: bool, subject: Subject) -> Chec
                 check(value)
         except _Problem as problem:
             problem.path.insert(0, key)
-            problem.secret |= key in fields and (fields[key].secret or fields[key].pii)
+            if field := fields.get(key):
+                problem.secret |= field.secret or field.pii or field.internal
             raise
         for name in required:
             if value.get(name) is None and (takes_null or name not in value):

@@ -6,13 +6,24 @@ from typing import TypeAlias
 from memql.errors import Invalid
 from memql.language.concepts import Concept, Type
 from memql.language.validation import storable
-from memql.language.values import Payload, Value, identity, text
+from memql.language.values import MISSING, Payload, Value, identity, text
 
 Path: TypeAlias = tuple[str, ...]
 """It has no positions, since a list's elements move."""
 
 
 def validate(concept: Concept, payload: Payload, stored: Payload | None) -> None:
+    try:
+        _validate(concept, payload, stored)
+    except Invalid as error:
+        name = error.details.get("field", "").partition(".")[0]
+        if not stored or payload.get(name, MISSING) != stored.get(name, MISSING):
+            raise
+        message = f"{error.message}; the stored row is from before this rule, so set {name} too"
+        raise Invalid(error.code, message, **error.details) from None
+
+
+def _validate(concept: Concept, payload: Payload, stored: Payload | None) -> None:
     """An undeclared field passes, at any depth, where `stored` has it with the same value."""
     try:
         concept.schema.validate(payload)

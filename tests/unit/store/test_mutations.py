@@ -370,3 +370,16 @@ async def test_a_new_id_has_a_colon_only_if_it_is_that_of_a_mirrored_row(start):
             await app.client.mutation("t.save", id=refused, fields={"title": "Jam"})
         with pytest.raises(Invalid, match="id_invalid"):
             await app.client.put("v1:t:ticket", refused, {"title": "Jam"})
+
+
+async def test_a_stored_value_that_no_longer_fits_is_named_as_the_cause_and_kept_secret(start):
+    app = await start(TICKETS)
+    await app.client.mutation("t.save", id="a", fields={"title": "Jam"})
+    await app.client.mutation("t.assess", id="a")
+    await app.apply(TICKETS.replace("int @internal", "int @internal @minimum(5)"))
+
+    with pytest.raises(Invalid, match=r"got <redacted>; the stored row .* set risk too"):
+        await app.client.put("v1:t:ticket", "a", {"status": "open"})
+    with pytest.raises(Invalid) as refusal:
+        await app.client.put("v1:t:ticket", "a", {"age": None})
+    assert "stored" not in str(refusal.value)

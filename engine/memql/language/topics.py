@@ -1,5 +1,21 @@
 """Bus topics: dot-separated segments, which a pattern matches with `*` (one) and `#` (any)."""
 
+from typing import Final
+
+UNANNOUNCED: Final[dict[str, tuple[str, ...]]] = {
+    "v1:pipelines:pipelineRun": (),
+    "v1:platform:approval": (),
+    "v1:platform:artifact": (),
+    "v1:platform:inboundRequest": ("created",),
+    "v1:platform:modelCall": (),
+    "v1:platform:outboxEntry": (),
+    "v1:platform:release": (),
+    "v1:platform:revision": (),
+    "v1:work:catalogEntry": (),
+    "v1:work:goal": (),
+}
+"""The concepts that show the engine's own tables, with the only row events that each fires."""
+
 
 def row_topic(event: str, concept: str) -> str:
     """The topic on which rows of the concept are `created`, `updated` or `deleted`."""

@@ -13,7 +13,7 @@ from memql.language.diagnostics import suggest
 from memql.language.expressions.site import World
 from memql.language.names import Declared
 from memql.language.syntax.tokens import Mistake
-from memql.language.topics import row_topic
+from memql.language.topics import UNANNOUNCED, row_topic
 from memql.roles import NODE_ROLES
 
 Trigger: TypeAlias = EventTrigger | ScheduleTrigger | WriteTrigger
@@ -65,6 +65,7 @@ def _trigger(world: World, declared: Declared, note: Note) -> tuple[Trigger, Con
             raise Mistake(note.at, "trigger_invalid", "event= takes a topic")
         return EventTrigger(keys["event"]), world.by_id.get(keys["event"].rpartition(".")[2])
     concept = _concept(world, declared, note, name)
+    _warn_if_unannounced(declared, note, concept, event)
     return EventTrigger(row_topic(event, concept.id if concept else name)), concept
 
 
@@ -83,12 +84,21 @@ def _concept(world: World, declared: Declared, note: Note, name: str) -> Concept
     return world.by_id.get(name)
 
 
+def _warn_if_unannounced(
+    declared: Declared, note: Note, concept: Concept | None, event: str
+) -> None:
+    if concept and concept.id in UNANNOUNCED and event not in UNANNOUNCED[concept.id]:
+        message = f"{concept.id} shows the engine's own records, and nothing fires this trigger: "
+        declared.warn(note.at, "trigger_never_fires", message + "query it on a schedule instead")
+
+
 def _before_write(world: World, declared: Declared, note: Note) -> tuple[WriteTrigger, Concept]:
     before, name = note.keys["before"], note.keys.get("concept")
     concept = _concept(world, declared, note, name) if name else None
     if before not in ("create", "update", "write") or concept is None:
         message = 'before= takes "create", "update" or "write", and a concept= that is declared'
         raise Mistake(note.at, "before_write_trigger", message)
+    _warn_if_unannounced(declared, note, concept, before)
     if concept.data_state == "mirror":
         message = (
             f"{concept.name} is a mirror of `{concept.data_origin}`, and stays as that has it: "

@@ -17,7 +17,7 @@ from memql.store import keys
 from memql.store.database import Database
 from memql.store.programs import activate
 
-WATCHED = (".memql", *manifests.YAML, *manifests.SETTINGS_FILES)
+WATCHED = (".memql", ".tmpl", *manifests.YAML, *manifests.SETTINGS_FILES)
 
 
 class Workspace:

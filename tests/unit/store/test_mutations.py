@@ -376,10 +376,10 @@ async def test_a_stored_value_that_no_longer_fits_is_named_as_the_cause_and_kept
     app = await start(TICKETS)
     await app.client.mutation("t.save", id="a", fields={"title": "Jam"})
     await app.client.mutation("t.assess", id="a")
+    with pytest.raises(Invalid) as refusal:
+        await app.client.put("v1:t:ticket", "a", {"age": None})
+    assert "stored" not in str(refusal.value)
     await app.apply(TICKETS.replace("int @internal", "int @internal @minimum(5)"))
 
     with pytest.raises(Invalid, match=r"got <redacted>; the stored row .* set risk too"):
         await app.client.put("v1:t:ticket", "a", {"status": "open"})
-    with pytest.raises(Invalid) as refusal:
-        await app.client.put("v1:t:ticket", "a", {"age": None})
-    assert "stored" not in str(refusal.value)

@@ -11,12 +11,14 @@ T = TypeVar("T", bound=BaseSettings)
 
 
 def read_settings(group: type[T]) -> T:
+    prefix = group.model_config.get("env_prefix", "")
     try:
         return group()
     except SettingsError as error:
-        raise Invalid("setting_invalid", f"{error}; it must be JSON") from None
+        # Only its text names the field. Its cause gives a position, and quotes nothing.
+        field, message = str(error).split('"')[1], f"it must be JSON ({error.__cause__})"
+        raise Invalid("setting_invalid", _describe(prefix, (field,), message)) from None
     except ValidationError as error:
-        prefix = group.model_config.get("env_prefix", "")
         problems = [_describe(prefix, each["loc"], each["msg"]) for each in error.errors()]
         raise Invalid("setting_invalid", "; ".join(problems)) from None
 

@@ -225,6 +225,13 @@ def test_a_bad_destination_stops_start_up_without_showing_its_credential(
     assert TOKEN not in str(refused.value)
 
 
+def test_destinations_that_are_not_json_are_named_with_the_place_of_the_fault(monkeypatch):
+    monkeypatch.setenv("MEMQL_RELEASE_DESTINATIONS", f'{{"token": "{TOKEN}",\n}}')
+    with pytest.raises(Invalid, match=r"MEMQL_RELEASE_DESTINATIONS: .* line 2") as refused:
+        read_settings(ReleaseSettings)
+    assert TOKEN not in str(refused.value)
+
+
 def test_the_manuals_secret_declares_its_destinations(monkeypatch):
     manual = (ROOT / "docs/releases.md").read_text()
     for name, value in yaml.safe_load(manual.split("```yaml")[1].split("```")[0])[

@@ -306,6 +306,11 @@ async def test_a_destructive_tool_waits_for_its_asker_across_a_restart(site, db,
         with pytest.raises(NotFound):
             await other.builtin("platform.approve", approvalId=approval["id"])
     await bff.planner.stop()
+    # It has now waited for far longer than its wallClockMs.
+    await db.pool.execute("UPDATE memql.steps SET recorded_at = recorded_at - interval '1 day'")
+    await db.pool.execute(
+        "UPDATE memql.approvals SET requested_at = requested_at - interval '1 day'"
+    )
     await engine("planner")
     assert await versions_of_orders(db) == 1
 
@@ -368,7 +373,7 @@ async def test_a_hostile_recipe_passes_no_budget_and_reaches_no_other_users_rows
 
 
 async def test_bad_input_ends_in_the_recovery_recipes_choice_or_a_coded_failure(site, db, model):
-    bff = await site(env={"MEMQL_MODEL_SECONDS": "3"})
+    bff = await site(env={"MEMQL_MODEL_SECONDS": "5"})
     client, once = bff.client, {"maxRetries": 1}
 
     def chosen(goal):

@@ -108,11 +108,12 @@ class _Transport(httpx2.AsyncHTTPTransport):
         sent = httpx2.Request(
             request.method,
             request.url,
-            headers=kept | self._credential,
+            headers=kept | self._credential | {"accept-encoding": "identity"},
             stream=request.stream,
             extensions=request.extensions,
         )
         response = await super().handle_async_request(sent)
+        response.headers.pop("content-encoding", None)  # unpacking it would have no bound
         response.stream = _Bounded(cast(httpx2.AsyncByteStream, response.stream))
         return response
 

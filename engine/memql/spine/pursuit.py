@@ -155,14 +155,17 @@ class Pursuit:
     async def call(self, kind: steps.CallKind, target: str, args: Payload) -> Value:
         program = self.loaded.program
         changes = tools.changes_anything(program, program.by_kind[kind][target])
-        self.has_changed |= changes
+        # A body that fails half way has made its first writes, and would make them again.
+        is_whole = kind == "mutation" or not changes
+        self.has_changed |= not is_whole
 
         async def take(key: str, _: MemqlError | None) -> Value:
             await self._require_authority()
             return await self._step.inner.call(key, kind, target, args)
 
-        # A body that failed half way would make its first writes again.
-        return await self._attempt("call", take, is_repeatable=kind == "mutation" or not changes)
+        result = await self._attempt("call", take, is_repeatable=is_whole)
+        self.has_changed |= changes
+        return result
 
     async def act(self, name: str, effect: Callable[[str], Awaitable[Value]]) -> Value:
         """`effect` is given an identity that stays the same, so that trying again is safe."""

@@ -86,3 +86,12 @@ async def test_the_manuals_spine_runs(store, model):
     assert (answer(goal), goal["ceilings"]["maxModelCalls"]) == ("The kettle.", 6)
     assert goal["spine"]["phases"]["workSpineRecovery"] == "mine.askMe"
     assert "placeOrder" not in model.offered()
+
+
+async def test_a_bundle_can_replace_the_default_spine(store):
+    app = await store(
+        mine="""use planner.automations.{ reuseOnly }
+        @template automation defaultWorkSpine { automation reuseOnly() }"""
+    )
+    goal = await pursue(app.client)
+    assert (goal["spine"]["entry"], failure(goal)) == ("mine.defaultWorkSpine", "goal_refused")

@@ -6,6 +6,7 @@ from aiohttp import web
 from memql.client import Client
 from memql.errors import Forbidden, NotFound
 from tests.goals import (
+    COUNTING,
     READING_TOOLS,
     admit,
     answer,
@@ -153,7 +154,7 @@ async def test_source_reads_neither_secrets_nor_internal_fields(store, model, mo
     assert "hush" not in str(goal := await pursue(app.client, "tell")) and failure(goal)
 
 
-async def test_a_failed_plan_that_has_written_is_not_begun_again(store, model):
+async def test_a_failed_plan_is_replaced_only_if_it_has_written_nothing(store, model):
     app = await store()
     half_done = """use t.mutations.{ reorder }
         @template automation a {
@@ -163,6 +164,10 @@ async def test_a_failed_plan_that_has_written_is_not_begun_again(store, model):
     model.will(*authored(half_done))
     assert failure(await pursue(app.client)) == "raised"
     assert len(model.requests) == 3
+
+    refused = half_done.replace('"kettle"', "7")
+    model.will(*authored(refused), *authored(COUNTING))
+    assert answer(await pursue(app.client)) == {"soldOut": 1}
 
 
 async def test_a_catalog_entry_takes_the_input_and_the_askers_authority(store):

@@ -16,7 +16,7 @@ def validate(concept: Concept, payload: Payload, stored: Payload | None) -> None
     try:
         _validate(concept, payload, stored)
     except Invalid as error:
-        name = error.details.get("field", "").partition(".")[0]
+        name = text(error.details.get("field")).partition(".")[0]
         if not stored or payload.get(name, MISSING) != stored.get(name, MISSING):
             raise
         message = f"{error.message}; the stored row is from before this rule, so set {name} too"

@@ -90,10 +90,9 @@ class Names:
                 return own
         imports = self._imports[unit]
         reachable = [imports[kind, name] for kind in kinds if (kind, name) in imports]
-        if "builtin" in kinds:  # the core's need no import
-            reachable += (
-                one for one in self.everywhere("builtin", name) if one.unit.origin == "core"
-            )
+        for kind in kinds:
+            if kind in ("builtin", "action"):  # the core's need no import
+                reachable += (d for d in self.everywhere(kind, name) if d.unit.origin == "core")
         return next(iter(reachable), None)
 
     def find_anywhere(self, unit: Unit, name: str, *kinds: str) -> Declared | None:

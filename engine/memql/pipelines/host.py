@@ -45,16 +45,17 @@ class Host:
 
     def _stages(self) -> list[Payload]:
         steps = (record.step for record in self._journal.run.steps)
-        stages = (list(group) for _, group in groupby(steps, lambda step: step.stage))
-        return [
-            {
-                "name": stage[0].stage,
-                "stageIndex": stage[0].stage_index,
-                "needs": stage[0].needs,
-                "steps": [_described(step) for step in stage],
+        stages: dict[str, Payload] = {}
+        for name, (first, *others) in groupby(steps, lambda step: step.stage):
+            reached = set(first.needs).union(*(stages[need]["dependsOn"] for need in first.needs))
+            stages[name] = {
+                "name": name,
+                "stageIndex": first.stage_index,
+                "needs": first.needs,
+                "dependsOn": [earlier for earlier in stages if earlier in reached],
+                "steps": [_described(step) for step in (first, *others)],
             }
-            for stage in stages
-        ]
+        return list(stages.values())
 
     async def _execute(self, args: Payload, _: Actor) -> Value:
         step = self._record(args["stepKey"]).step

@@ -7,7 +7,7 @@ from memql.pipelines.checks import Checks
 from memql.pipelines.notifications import Notifier
 from memql.pipelines.steps import Outcome
 from tests.harness import eventually
-from tests.unit.pipelines.support import codes, manifest, recipe, stage, statuses, wait_for
+from tests.unit.pipelines.support import IMPORTS, codes, manifest, recipe, stage, statuses, wait_for
 
 TWO_STAGES = (stage("test", unit="exit 1"), stage("ship", deploy="true"))
 TEAM = {"team": {"secretRef": {"name": "chat"}}}
@@ -69,12 +69,22 @@ async def test_the_graph_starts_a_stage_once_its_own_needs_are_met(ci, tmp_path)
     assert run["steps"][3]["exitCode"] == 7
 
 
-async def test_the_graph_has_room_for_the_longest_chain(ci):
+@pytest.mark.parametrize("reach", [1, 64], ids=["a chain", "each needs all before it"])
+async def test_the_graph_has_room_for_the_most_stages(ci, reach):
     names = [f"s{number}" for number in range(64)]
-    chain = [stage(name, names[:index][-1:], x="false") for index, name in enumerate(names)]
-    run = await ci.run(manifest(*chain, workflow="runPipelineGraph"))
+    stages = [stage(name, names[:index][-reach:], x="false") for index, name in enumerate(names)]
+    run = await ci.run(manifest(*stages, workflow="runPipelineGraph"))
     assert run["refusals"] == []
     assert list(statuses(run).values()) == ["failed"] + ["skipped"] * 63
+
+
+async def test_a_stage_that_needs_a_notification_does_not_send_it_early(notices, ci, tmp_path):
+    fails_late = stage("test", unit=f"{wait_for(tmp_path / 'linted')}; false")
+    lint, ship = stage("lint", all=f"touch {tmp_path}/linted"), stage("ship", ["tell"], go="true")
+    block = manifest(fails_late, lint, TELL, ship, workflow="runPipelineGraph")
+    run = await ci.run(block, channels=TEAM)
+    assert [notice["outcome"] for notice in notices] == ["failed"]
+    assert statuses(run)["ship.go"] == "skipped"
 
 
 async def test_an_event_selects_stages_and_decides_mode_and_version(ci):
@@ -147,6 +157,12 @@ async def test_a_bundle_can_wrap_the_capability_in_an_action_of_its_own(start_ci
     use = "use capabilities.integration.pipelines.{ executeStep }"
     ci = await start_ci(use + recipe('action go(key: "ship.deploy")') + wrapper)
     assert (await ci.run(manifest(TWO_STAGES[1], workflow="mine")))["conclusion"] == "success"
+
+
+async def test_a_workflow_needs_no_import_for_its_operations(start_ci):
+    ci = await start_ci(recipe(f"{BLOCK}\n{SHIP}").removeprefix(IMPORTS))
+    run = await ci.run(manifest(*TWO_STAGES, workflow="mine"))
+    assert list(statuses(run).values()) == ["skipped", "succeeded"]
 
 
 async def test_an_edit_does_not_reach_a_run_that_has_begun(start_ci, tmp_path):

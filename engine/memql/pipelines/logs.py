@@ -1,7 +1,7 @@
 """A step's output: masked, stored in chunks as it comes, and read back from any point."""
 
-import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Final
 from uuid import UUID
 
@@ -32,9 +32,8 @@ class StepLog:
         # By line, since output is stored by lines.
         lines = (line.strip() for secret in secrets for line in (*secret.splitlines(), secret))
         hidden = {form.encode() for line in lines for form in forms(line) if "\n" not in form}
-        by_length = sorted((h for h in hidden if len(h) >= SHORTEST_SECRET), key=len, reverse=True)
-        self._secrets = re.compile(b"|".join(map(re.escape, by_length)) or b"(?!)")
-        self._longest = max(map(len, by_length), default=0)
+        self._secrets = [form for form in hidden if len(form) >= SHORTEST_SECRET]
+        self._longest = max(map(len, self._secrets), default=0)
 
     def whole_part(self, output: bytes) -> int:
         """How much of it can be stored while more may follow: no secret or character is split."""
@@ -43,9 +42,7 @@ class StepLog:
             return end
         end = len(output) - self._longest - 1
         end -= next((back for back in range(4) if output[end - back] & 0xC0 != 0x80), 0)
-        return next(
-            (m.end() for m in self._secrets.finditer(output) if m.start() < end < m.end()), end
-        )
+        return next((stop for start, stop in self._hidden(output) if start < end < stop), end)
 
     async def append(self, output: bytes, cursor: str) -> None:
         """Takes whole lines. If it raises, take the intent again to learn which cursor stands."""
@@ -72,8 +69,27 @@ class StepLog:
         return outcome.model_copy(update={"message": message, "notes": notes})
 
     def _masked(self, output: bytes) -> str:
-        text = self._secrets.sub(MASK, output).decode(errors="replace")
-        return text.replace("\0", "\N{REPLACEMENT CHARACTER}")
+        edges = [0, *chain.from_iterable(self._hidden(output)), len(output)]
+        shown = (output[start:stop] for start, stop in zip(edges[::2], edges[1::2], strict=True))
+        return MASK.join(shown).decode(errors="replace").replace("\0", "\N{REPLACEMENT CHARACTER}")
+
+    def _hidden(self, output: bytes) -> list[list[int]]:
+        """Where secrets start and stop. Two that overlap are one, so neither shows in part."""
+        spans: list[list[int]] = []
+        for start, stop in sorted(span for one in self._secrets for span in _spans(one, output)):
+            if spans and start < spans[-1][1]:
+                spans[-1][1] = max(stop, spans[-1][1])
+            else:
+                spans.append([start, stop])
+        return spans
+
+
+def _spans(secret: bytes, output: bytes) -> Iterator[tuple[int, int]]:
+    """A search for each is many times quicker than one pattern for all."""
+    stop = 0
+    while (start := output.find(secret, stop)) >= 0:
+        stop = start + len(secret)
+        yield start, stop
 
 
 async def read(db: Database, run_id: UUID, key: str, after: int) -> tuple[str, int]:

@@ -65,6 +65,27 @@ async def test_secrets_are_masked_however_the_output_is_cut(start_ci, tmp_path):
     assert await ci.log(run, "a.key") == "***\n" * 4 + "\na" + "\N{REPLACEMENT CHARACTER}" * 2
 
 
+async def test_secrets_are_masked_in_base64_and_where_they_overlap(start_ci):
+    long = hashlib.sha512(b"wraps over three lines").hexdigest()
+    ci = await start_ci(secrets={"vault": {"A": "s3cr3t/token", "B": "token&more", "C": long}})
+    commands = {
+        "overlap": "echo s3cr3t/token\\&more",
+        "exact": 'printf %s "$A" | base64',
+        "inside": 'for user in "" u: us: usr:; do echo "$user$A" | base64; done',
+        "wrapped": 'echo "$C" | base64',
+    }
+    steps = {name: {"run": run, "secrets": list("ABC")} for name, run in commands.items()}
+    run = await ci.run(
+        manifest(stage("a", **steps)), secrets={name: {"name": "vault"} for name in "ABC"}
+    )
+    assert [(await ci.log(run, f"a.{name}")).split() for name in commands] == [
+        ["***"],
+        ["***"],
+        ["***Cg==", "dTp***4K", "dXM6***Cg==", "dXNyOn***go="],
+        ["***", "***", "***EK"],
+    ]
+
+
 async def test_a_secret_that_is_missing_or_no_longer_allowed_fails_its_step(start_ci, tmp_path):
     ci = await start_ci(secrets=SECRETS)
     asks = {name.lower(): {"run": "true", "secrets": [name]} for name in ("TOKEN", "GONE")}

@@ -1,8 +1,10 @@
 """Pipelines under `memql dev`, with real processes that are killed in the middle of a step."""
 
 import asyncio
+import os
 import re
 import shutil
+import signal
 
 import pytest
 import yaml
@@ -45,13 +47,13 @@ def dev(spawn, project, tmp_path):
     return dev
 
 
-def write(project, **blocks):
+def write(project, spec=(), **blocks):
     resources = (
         {
             "apiVersion": "memql.io/v1alpha1",
             "kind": "Pipeline",
             "metadata": {"name": name},
-            "spec": {"pipeline": block},
+            "spec": dict(spec, pipeline=block),
         }
         for name, block in blocks.items()
     )
@@ -110,19 +112,46 @@ async def test_a_second_engine_adopts_the_steps_of_a_killed_one_unless_their_wor
     assert list((tmp_path / "steps").glob("memql-step-*")) == []
 
 
-async def test_a_step_that_was_lost_with_its_engine_is_not_run_again(dev, project, tmp_path):
-    write(project, p=held_in_its_second_stage(tmp_path, "ran"))
+async def test_a_step_that_was_lost_or_stopped_with_its_engine_is_not_run_again(
+    dev, project, tmp_path
+):
+    write(project, **{n: held_in_its_second_stage(tmp_path, n) for n in ("lost", "stopped")})
     first = await dev()
-    run = await in_mid_step(first, "p")
-    await first.app.stop()
+    lost = await in_mid_step(first, "lost")
+    await first.app.kill()
+    [pid_file] = (tmp_path / "steps").glob("memql-step-*/pid")
+    os.killpg(int(pid_file.read_text()), signal.SIGKILL)
+    shutil.rmtree(pid_file.parent)
+
+    second = await dev()
+    assert list(codes(await second.ended(lost)).values()) == [
+        *(None, "pipeline_execution_uncertain", "pipeline_stage_blocked")
+    ]
+    stopped = await in_mid_step(second, "stopped")
+    await second.app.stop()
     assert list((tmp_path / "steps").glob("memql-step-*")) == []
 
     (tmp_path / "go").touch()
-    run = await (await dev()).ended(run)
-    assert list(codes(run).values()) == [
-        *(None, "pipeline_execution_uncertain", "pipeline_stage_blocked")
-    ]
-    assert (tmp_path / "ran").read_text() == "quick\nslow\n"
+    stopped = await (await dev()).ended(stopped)
+    assert stopped["conclusion"] == "cancelled"
+    assert stopped["steps"][1]["message"] == "cancelled by the stop of memql dev"
+    assert {(tmp_path / name).read_text() for name in ("lost", "stopped")} == {"quick\nslow\n"}
+
+
+async def test_an_adopted_step_has_the_secret_masked_that_it_started_with(dev, project, tmp_path):
+    says = {"run": f"echo before; {wait_for(tmp_path / 'go')}; echo $TOKEN", "secrets": ["TOKEN"]}
+    block = manifest(stage("test", slow=says))
+    write(project, {"secrets": {"TOKEN": {"name": "vault"}}}, p=block)
+    vault = "{apiVersion: v1, kind: Secret, metadata: {name: vault}, stringData: {TOKEN: %s}}"
+    (project / "vault.yaml").write_text(vault % "old-token")
+    first = await dev()
+    run = await in_mid_step(first, "p")
+    await first.app.kill()
+
+    (project / "vault.yaml").write_text(vault % "new-token")
+    (tmp_path / "go").touch()
+    second = await dev()
+    assert await second.log(await second.ended(run), "test.slow") == "before\n***\n"
 
 
 async def test_the_commands_follow_cancel_and_repeat_a_run(dev, project, tmp_path):

@@ -1,6 +1,7 @@
 """The step runner of `memql dev`: each command is a process in a temporary directory."""
 
 import asyncio
+import contextlib
 import secrets
 import socket
 import tempfile
@@ -25,6 +26,7 @@ MAX_RUNNING: Final = 32
 FIRST_LOOK: Final = 0.002
 LONGEST_LOOK: Final = 0.1
 """A process that another engine started can only be watched, and most commands end quickly."""
+CLOSE_SECONDS: Final = 2
 
 
 class LocalRunner:
@@ -33,7 +35,8 @@ class LocalRunner:
         self.artifacts = artifacts
         self.secrets = secrets
         self.intents = Intents(runs)
-        self.processes: dict[str, Process] = {}
+        self.processes: dict[tuple[UUID, str], Process] = {}
+        """By run and place."""
 
     async def serve(self) -> None:
         """Leaves the processes running if it is cancelled, since it may be about to adopt them."""
@@ -53,12 +56,16 @@ class LocalRunner:
                             jobs[key][1].add_done_callback(lambda _: news.set())
                     await news.wait(POLL_SECONDS)
 
-    def close(self) -> None:
-        """Stopping `memql dev` stops its steps. One that has ended is left for the next start."""
-        for process in self.processes.values():
-            if process.exit_code is None:
-                process.kill()
-                process.remove()
+    async def close(self) -> None:
+        """Cancels the runs whose steps it must kill. A step that has ended is left as it is."""
+        going = {key: one for key, one in self.processes.items() if one.exit_code is None}
+        for process in going.values():
+            process.kill()
+            process.remove()
+        with contextlib.suppress(Exception):  # if the database is away, they end as uncertain
+            async with asyncio.timeout(CLOSE_SECONDS):
+                for run_id in {run_id for run_id, _ in going}:
+                    await self.runs.cancel(run_id, "the stop of memql dev")
 
 
 class _Job:
@@ -77,7 +84,7 @@ class _Job:
         runner, intent = self._runner, self._intent
         fresh = str(Path(tempfile.gettempdir(), f"memql-step-{secrets.token_hex(8)}"))
         place = await runner.intents.launch(intent, fresh)
-        process = runner.processes.setdefault(place, Process(Path(place)))
+        process = runner.processes.setdefault((intent.run, place), Process(Path(place)))
         if intent.outcome is None:
             is_lost = place != fresh and not process.directory.exists()
             outcome = self._stop or UNCERTAIN if is_lost else await self._outcome(process)
@@ -86,17 +93,18 @@ class _Job:
         process.kill()
         await asyncio.to_thread(process.remove)
         await runner.intents.release(intent)
-        del runner.processes[place]
+        del runner.processes[intent.run, place]
 
     async def _outcome(self, process: Process) -> Outcome:
         try:
-            hidden = self._intent.secrets(self._runner.secrets)
+            is_adopted = process.has_started
+            hidden = process.secrets if is_adopted else self._intent.secrets(self._runner.secrets)
             log = StepLog(self._runner.runs, self._intent, hidden.values())
-            if not process.has_started:
+            if not is_adopted:
                 await self._prepare(process, log)
                 if self._stop:
                     return self._stop
-                process.start(self._intent.step.argv, {**hidden, **self._intent.environment()})
+                process.start(self._intent.step.argv, self._intent.environment(), hidden)
             await self._runner.intents.start(self._intent)
             outcome = await self._watch(process, log)
             process.kill()

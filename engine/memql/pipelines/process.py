@@ -5,6 +5,7 @@ So it outlives an engine that is killed, and the next one adopts it, as the oper
 
 import contextlib
 import fcntl
+import json
 import os
 import shutil
 import signal
@@ -57,6 +58,12 @@ class Process:
     def exit_code(self) -> int | None:
         return self._number("exit")
 
+    @property
+    def secrets(self) -> Mapping[str, str]:
+        """As the command has them, even if they have been rotated since."""
+        with _locally():
+            return dict(json.loads((self.directory / "secrets").read_bytes()))
+
     def prepare(self) -> None:
         self.remove()
         with _locally():
@@ -65,16 +72,20 @@ class Process:
                 (self.directory / name).mkdir()
             (self.directory / "log").touch()
 
-    def start(self, argv: Sequence[str], variables: Mapping[str, str]) -> None:
+    def start(
+        self, argv: Sequence[str], variables: Mapping[str, str], secrets: Mapping[str, str]
+    ) -> None:
         """Of this process's environment it gets only PATH, by which it finds its tools."""
         own = {"HOME": str(self.directory / "home"), "TMPDIR": str(self.directory / "tmp")}
         own |= {"PATH": os.environ.get("PATH", os.defpath), "LANG": "C.UTF-8"}
+        with _locally():
+            (self.directory / "secrets").write_text(json.dumps(secrets))
         with _locally(), (self.directory / "lock").open("x+b") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             self._child = subprocess.Popen(
                 ["/bin/sh", "-c", WRAPPER, "step", *argv],
                 cwd=self.directory,
-                env=own | dict(variables),
+                env={**own, **secrets, **variables},
                 stdin=lock,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,

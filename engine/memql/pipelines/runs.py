@@ -19,6 +19,8 @@ from memql.store.sql import statements
 SQL = statements(__file__)
 TOPIC: Final = "pipeline runs"
 """A run has opened or ended, or one of its steps has moved."""
+DECLARED_TOPIC: Final = "pipelines"
+"""A Pipeline is new, or has changed."""
 INTENTS_TOPIC: Final = "pipeline intents"
 """A step runner has something to start or to stop."""
 FORK_REFUSED: Final = Fault(
@@ -43,7 +45,7 @@ class Runs:
         """
         given = {n: s and s.model_dump(mode="json", exclude_unset=True) for n, s in specs.items()}
         if await self.db.pool.execute(SQL["declare"], given) != "INSERT 0 0":
-            self.hints.send(TOPIC)
+            self.hints.send(DECLARED_TOPIC)
         for orphan in await self.db.pool.fetch(SQL["orphans"]):
             await self.cancel(orphan["id"], "the deletion of its Pipeline")
 

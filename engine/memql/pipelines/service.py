@@ -19,7 +19,7 @@ from memql.pipelines.driver import Driver
 from memql.pipelines.local import LocalRunner
 from memql.pipelines.notifications import Notifier
 from memql.pipelines.polling import Poller
-from memql.pipelines.runs import TOPIC, Runs
+from memql.pipelines.runs import DECLARED_TOPIC, Runs
 from memql.pipelines.settings import PipelineSettings
 from memql.pipelines.webhooks import Webhooks
 from memql.roles import AGENT, BFF
@@ -62,7 +62,7 @@ class Pipelines:
 
     async def serve(self) -> None:
         """Does the background work of the roles, once there is a pipeline to do it for."""
-        with self._store.hints.watch(TOPIC) as news:
+        with self._store.hints.watch(DECLARED_TOPIC) as news:
             while not await self.runs.is_used():
                 await news.wait(DORMANT_SECONDS)
         async with asyncio.TaskGroup() as tasks:
@@ -71,6 +71,7 @@ class Pipelines:
             if AGENT in self._roles:
                 tasks.create_task(supervise(DRIVER_LEASE, self._drive))
                 tasks.create_task(supervise("pipeline checks", self._checks.serve))
+                tasks.create_task(supervise("new repositories", self._poller.meet_new_sources))
             if self._is_local:
                 tasks.create_task(self._run_steps())
 
@@ -93,7 +94,7 @@ class Pipelines:
             hold = partial(self._leases.hold, RUNNER_LEASE, lambda _: runner.serve())
             await supervise(RUNNER_LEASE, hold)
         finally:
-            runner.close()
+            await runner.close()
 
     async def _prune(self) -> None:
         while True:

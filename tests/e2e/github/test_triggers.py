@@ -35,10 +35,10 @@ class Shop:
         self.app, self.git, self.github = app, git, github
         self.base = git.commit()
 
-    def spec(self, command="true", secret="app", repository=FULL_NAME):
+    def spec(self, command="true", secret="app", repository=FULL_NAME, poll=False):
         github = {"repository": repository, "apiUrl": self.github.url}
         source = {"url": self.git.url, "secretRef": {"name": secret}, "github": github}
-        return {"source": source, "pipeline": manifest(command)}
+        return {"source": source | {"poll": poll}, "pipeline": manifest(command)}
 
     async def declare(self, *args, **options):
         await declare(self.app, shop=self.spec(*args, **options))
@@ -78,6 +78,7 @@ async def shop(github, git, start):
 
 
 async def test_one_commit_opens_one_run_and_one_check_however_it_is_seen(shop):
+    await shop.declare(poll=True)
     await poll(shop.app)
     sha = shop.git.commit()
     body = push(sha, message="Caf\u00e9 \u2028\0 menu\n\nMore.")
@@ -93,6 +94,7 @@ async def test_one_commit_opens_one_run_and_one_check_however_it_is_seen(shop):
 
 
 async def test_git_gets_a_token_that_only_reads(shop):
+    await shop.declare(poll=True)
     await poll(shop.app)
     header = shop.git.requests[-1].headers["Authorization"]
     token = aiohttp.BasicAuth.decode(header).password
@@ -182,12 +184,12 @@ async def test_a_new_head_cancels_only_that_pull_requests_older_runs(shop):
 
 
 async def test_the_poll_follows_open_pull_requests(shop):
-    await shop.declare(ENDLESS)
     pulls, shop.github.page_size = shop.github.pulls, 1
     shop.git.git("switch", "--create", "topic")
     old, first, second, theirs = (shop.git.commit() for _ in range(4))
     shop.git.git("switch", "main")
     pulls[1] = pull_request(1, old, shop.base)
+    await shop.declare(ENDLESS, poll=True)
     assert await poll(shop.app) == []
 
     pulls[2] = pull_request(2, first, shop.base)

@@ -51,6 +51,15 @@ async def test_the_first_poll_only_records_and_each_new_head_opens_one_run(app, 
     assert await poll(app) == []
 
 
+async def test_a_commit_that_comes_before_the_first_poll_runs(app, git, db):
+    git.commit()
+    await declare(app, shop={"source": {"url": git.url}, "pipeline": manifest()})
+    await eventually(lambda: db.pool.fetch("SELECT FROM memql.pipeline_heads"))
+    sha = git.commit()
+    await poll(app)
+    assert [run["sha"] for run in await listed(app)] == [sha]
+
+
 async def test_only_the_chosen_branch_runs_and_a_new_choice_starts_afresh(app, git):
     git.commit()
     await declare(app, shop={"source": {"url": git.url, "branch": "live"}, "pipeline": manifest()})
@@ -74,10 +83,11 @@ async def test_a_repository_that_fails_holds_up_no_other(app, git):
         "manual": {"url": git.url, "poll": False},
     }
     await declare(app, **{n: {"source": s, "pipeline": manifest()} for n, s in sources.items()})
-    for _ in range(2):
-        git.commit()
-        with raises("pipeline_poll_failed", "gone: git ls-remote") as caught:
-            await poll(app)
+    with raises("pipeline_poll_failed"):
+        await poll(app)
+    git.commit()
+    with raises("pipeline_poll_failed", "gone: git ls-remote") as caught:
+        await poll(app)
     assert "locked: the Secret missing does not exist" in caught.value.message
     assert [run["pipeline"] for run in await listed(app)] == ["good"]
 
@@ -115,7 +125,6 @@ async def test_the_core_schedule_sleeps_until_a_pipeline_polls(start, db, git):
     assert not await db.pool.fetch("SELECT FROM memql.runs WHERE name LIKE 'pipelines.%'")
 
     await declare(app, shop={"source": {"url": git.url}})
-    await eventually(lambda: db.pool.fetch("SELECT FROM memql.pipeline_heads"))
 
     async def both_fired():
         return await fired() == {"t.pollPipelines", "pipelines.pollPipelines"}

@@ -1,12 +1,12 @@
 """Reads the manifest out of a repository's file, which anyone who can push may have written."""
 
-from collections.abc import Iterable
 from typing import Any, Final
 
 import yaml
 
 from memql.errors import Invalid, NotFound
 from memql.language.validation import storable
+from memql.resources.documents import Loader
 from memql.resources.pipeline import as_manifest
 
 MAX_BYTES: Final = 256 << 10
@@ -41,31 +41,20 @@ def read_package(content: bytes | None, path: str) -> tuple[str, Any]:
 def _load(content: bytes) -> Any:
     if len(content) > MAX_BYTES:
         raise ValueError(f"it is over {MAX_BYTES >> 10} KiB; move long commands into scripts")
-    loader = yaml.SafeLoader(content)
-    node = loader.get_single_node()
-    if node is None:
+    documents = [one for one in yaml.compose_all(content, Loader) if not one.tag.endswith(":null")]
+    if len(documents) > 1:
+        raise ValueError("it has several documents; keep one")
+    if not documents:
         return None
-    if _expanded_size(node, {}) > MAX_NODES:
+    if _expanded_size(documents[0], {}) > MAX_NODES:
         raise ValueError(f"with its aliases written out it has over {MAX_NODES:,} values")
-    return loader.construct_document(node)
+    return Loader("").construct_document(documents[0])
 
 
 def _expanded_size(node: yaml.Node, known: dict[yaml.Node, int]) -> int:
     if node not in known:
         inner = node.value if isinstance(node, yaml.SequenceNode) else []
         if isinstance(node, yaml.MappingNode):
-            _refuse_repeats(key for key, _ in node.value)
             inner = [part for pair in node.value for part in pair]
         known[node] = 1 + sum(_expanded_size(part, known) for part in inner)
     return known[node]
-
-
-def _refuse_repeats(keys: Iterable[yaml.Node]) -> None:
-    """PyYAML keeps the last, so a second `steps` would silently drop the first one's tests."""
-    seen = set()
-    for key in keys:
-        if isinstance(key, yaml.ScalarNode):
-            if key.value in seen:
-                problem = f"the key {key.value[:40]!r} is given twice"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-            seen.add(key.value)

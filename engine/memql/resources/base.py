@@ -72,6 +72,10 @@ def field_problems(error: ValidationError, *within: str) -> list[FieldProblem]:
                 cause = "this field is required; add it"
             case "string_pattern_mismatch" if item["ctx"]["pattern"] == NAME_PATTERN:
                 cause = "use lower-case letters and digits, with - or . between them"
+            case "string_type" if isinstance(item["input"], int | float):
+                cause = "expected text, not a number or a boolean; put it in quotes"
+            case "list_type" if isinstance(item["input"], str):
+                cause = "expected a list; put it in [brackets]"
             case "model_type":
                 cause = "expected a block of fields"
         problems.append(FieldProblem(path, cause))

@@ -15,6 +15,20 @@ from memql.resources.refusals import Refused, refusal
 T = TypeVar("T")
 
 
+class Loader(yaml.SafeLoader):
+    """Refuses a key that is given twice. PyYAML would keep the last, and drop the first unseen."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node, seen = super().compose_mapping_node(anchor), set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value != "<<":
+                if key.value in seen:
+                    problem = f"the key {key.value[:40]!r} is given twice"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return node
+
+
 @dataclass(frozen=True)
 class Document:
     path: Path
@@ -56,7 +70,7 @@ def read_text(path: Path) -> str:
 def read_documents(path: Path) -> Iterator[Document]:
     try:
         text = read_text(path)
-        nodes = yaml.compose_all(text, yaml.SafeLoader)
+        nodes = yaml.compose_all(text, Loader)
         pairs = list(zip(yaml.safe_load_all(text), nodes, strict=True))
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         # The error's own text quotes the file, which may hold a secret.

@@ -38,7 +38,7 @@ def _with_on(stage: Any) -> Any:
     """YAML 1.1 reads the key `on` as true, which kubectl then sends as "true"."""
     if not isinstance(stage, dict):
         return stage
-    return {"on" if key in (True, "true") else key: value for key, value in stage.items()}
+    return {"on" if key is True or key == "true" else key: value for key, value in stage.items()}
 
 
 class SecretValue(Model):

@@ -41,6 +41,8 @@ def program():
         (with_stage(on=["pushed"]), "pipeline_event_unknown", "'push'"),
         (with_stage(steps=[{"name": "a", "run": "x"}] * 2), "pipeline_step_invalid", "two steps"),
         (with_stage(steps=["make"]), "pipeline_step_invalid", "expected a block"),
+        (with_step(name=311), "pipeline_step_invalid", "put it in quotes"),
+        (with_stage(on="push"), "pipeline_event_unknown", "put it in [brackets]"),
         (with_step(run=" "), "pipeline_step_invalid", "steps[0].run"),
         (with_step() | {"image": None}, "pipeline_step_invalid", "give the step an image"),
         (with_step(timeout="3h"), "pipeline_step_invalid", "from 1s to 2h"),
@@ -166,6 +168,7 @@ DOUBLING = "a0: &a0 {x: 1}\n" + "".join(
         (b"pipeline: {image: 2027-01-02}", "package_manifest_invalid", "image"),
         (b"pipeline: &a {a: *a}", "package_manifest_invalid", "nested too deeply"),
         (b"pipeline:\n  a: 1\n  a: 2", "package_manifest_invalid", "3: not valid YAML: the key"),
+        (b"pipeline: {a: 1}\n---\nb: 2", "package_manifest_invalid", "several documents"),
         (DOUBLING.encode(), "package_manifest_invalid", "aliases"),
         (b"#" * 300_000, "package_manifest_invalid", "over 256 KiB"),
     ],
@@ -180,7 +183,7 @@ def test_a_repository_s_file_that_is_no_manifest_is_refused(content, code, said)
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_repository_s_file_reads_the_same_as_windows_saves_it(encoding):
-    text = "name: café\npipeline:\n  run: |\n    a\n    b\n".replace("\n", "\r\n")
+    text = "---\nname: café\npipeline:\n  run: |\n    a\n    b\n---\n".replace("\n", "\r\n")
     assert read_package(text.encode(encoding), "m.yaml") == ("café", {"run": "a\nb\n"})
 
 

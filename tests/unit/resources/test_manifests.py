@@ -102,6 +102,7 @@ def test_a_path_given_twice_is_read_once(tree):
         (CONNECTOR.replace("v1alpha1", "v2"), "resource_invalid", 1, "use memql.io/v1alpha1"),
         (CONNECTOR.replace("Connector", "Conector"), "resource_invalid", 2, "use one of Bundle"),
         (CONNECTOR.replace("crm", "My_CRM"), "resource_invalid", 3, "name: use lower-case"),
+        ("kind: Pipeline\nspec:\n  steps: [a]\n  steps: [b]", "yaml_invalid", 4, "given twice"),
         (CONNECTOR.replace("    base", "\tbase"), "yaml_invalid", 7, "not valid YAML"),
         (f"{CONNECTOR}---\n{CONNECTOR}  paused: true", "resource_duplicate", 11, "keep one"),
         (BUNDLE + "spec: {configMaps: [gone]}", "config_map_missing", 4, "ConfigMap gone"),

@@ -1,5 +1,6 @@
 """The chart's rules: under `promtool`, and in a Prometheus that scrapes a real engine."""
 
+import math
 import re
 import subprocess
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ BUNDLE = {"kind": "Bundle", "name": "shop"}
 NIGHTLY = {"name": "shop.nightly"}
 FAILED = {**NIGHTLY, "status": "failed"}
 API = {"route": "/v1/query/{name}"}
+CHECKS = {"pipeline": "checks"}
 HOURS = 5
 
 
@@ -161,6 +163,14 @@ CASES = {
     "a schedule failed long ago": Case(None, series("runs_total", 1, FAILED) + SCHEDULED),
     "a caller's own run fails": Case(None, series("runs_total", "0+1x60", FAILED)),
     "events wait": Case("EventsStalled", series("event_lag_seconds", 600)),
+    "no agent takes up a pipeline's run": Case(
+        "PipelineStalled",
+        series("pipeline_oldest_run_seconds", "0+60x60", {**CHECKS, "phase": "queued"}),
+        CHECKS,
+    ),
+    "a pipeline's run is long": Case(
+        None, series("pipeline_oldest_run_seconds", "0+60x60", {**CHECKS, "phase": "in_progress"})
+    ),
     "an effect is uncertain": Case("EffectUncertain", series("effects_uncertain", 1)),
     "a quota fills": Case("ArtifactsNearlyFull", series("artifact_quota_used_ratio", 0.95)),
     "a volume fills": Case("ArtifactsNearlyFull", series("artifact_volume_used_ratio", 0.95)),
@@ -267,3 +277,24 @@ async def test_prometheus_notices_an_unbound_connector_and_then_a_silent_engine(
         assert (backlog["connector"], backlog["value"]) == ("warehouse", 1)
         await dev.stop()
         await eventually(lambda: raises("MemqlSilent"), timeout=60)
+
+
+async def test_the_panels_of_pipelines_show_their_runs(rendered, spawn, tmp_path):
+    dev = await spawn("dev", ROOT / "examples" / "pipeline")
+    panels = [
+        target["expr"].replace("$namespace", "data")
+        for panel in dashboard_of(rendered)["panels"]
+        for target in panel.get("targets", ())
+        if "memql_pipeline_" in target["expr"]
+    ]
+    async with scraping(tmp_path, "data", {"dev": dev.url}, rendered) as prometheus:
+
+        async def shows(query):
+            found = await prometheus.query(query)
+            return any(s["pipeline"] == "careful" and math.isfinite(s["value"]) for s in found)
+
+        await eventually(lambda: prometheus.query("memql_pipeline_oldest_run_seconds"), timeout=60)
+        await dev.cli("pipeline", "run", "careful")
+        assert len(panels) == 6
+        for query in panels:
+            await eventually(lambda query=query: shows(query), timeout=20)

@@ -199,6 +199,14 @@ groups:
         annotations:
           summary: An event has waited {{ $value | humanizeDuration }} for its automation.
 
+      - alert: MemqlPipelineStalled
+        expr: >-
+          max by (namespace, pipeline) (memql_pipeline_oldest_run_seconds{namespace="$namespace", phase="queued"}) > 600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A run of the Pipeline {{ $labels.pipeline }} has been queued for {{ $value | humanizeDuration }}.
+
       - alert: MemqlEffectUncertain
         expr: max by (namespace) (memql_effects_uncertain{namespace="$namespace"}) > 0
         for: 5m

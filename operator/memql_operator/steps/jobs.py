@@ -32,12 +32,14 @@ STOP_SECONDS: Final = 2
 SERVICE_SECONDS: Final = 180
 IDENTITY: Final = ("runAsUser", "runAsGroup", "runAsNonRoot")
 
-# With one stream, the log keeps the order in which its lines were written.
-RUN: Final = 'exec "$@" 2>&1'
-# Kubernetes starts the collector only after an exit with 0, so the real code goes in a message.
-RUN_AND_TELL: Final = '"$@" 2>&1; echo $? >/dev/termination-log'
+END_OF_OUTPUT: Final = "[memql: end of output]"
+# With one stream, the log keeps the order in which its lines were written. containerd may drop
+# what its pipes still hold when a container exits, so more blanks than fit in them come last.
+RUN: Final = f'"$@" 2>&1; code=$?; printf "{END_OF_OUTPUT}%200000s" ""'
 # The collector is not the image's user.
-SHARE: Final = f"; chmod -R a+rX {WORKSPACE} 2>/dev/null || true"
+SHARE: Final = f"chmod -R a+rX {WORKSPACE} 2>/dev/null"
+# Kubernetes starts the collector only after an exit with 0, so the real code goes in a message.
+TELL: Final = "echo $code >/dev/termination-log"
 
 
 def job_name(intent: Intent) -> str:
@@ -132,7 +134,8 @@ class JobRenderer:
 
     def _command(self) -> Object:
         step, image_user = self.intent.step, self.installation.steps.image_user
-        script = RUN_AND_TELL + (SHARE if image_user else "") if step.artifacts else RUN
+        hand_over = [SHARE, TELL] if image_user else [TELL]
+        script = "; ".join([RUN, *(hand_over if step.artifacts else ["exit $code"])])
         plain = {
             **({} if image_user else {"HOME": "/tmp"}),
             # A volume's top folder is root's, and git distrusts a repository that another owns.

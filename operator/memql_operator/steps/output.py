@@ -13,7 +13,7 @@ from typing import Final
 from memql.errors import Unavailable
 from memql.pipelines.logs import StepLog
 from memql_operator.kube import Kube
-from memql_operator.steps.jobs import COMMAND
+from memql_operator.steps.jobs import COMMAND, END_OF_OUTPUT
 
 LONGEST_LINE: Final = 1 << 20
 LEFT_OUT: Final = b"[a line of over 1 MiB is left out]\n"
@@ -22,7 +22,7 @@ STAMPED: Final = re.compile(rb"(\d{4}-\d\d-\d\dT\S+) (.*)", re.DOTALL)
 CHUNK_BYTES: Final = 256 << 10
 GATHER_SECONDS: Final = 0.1
 """Lets the lines of a talkative command share a statement."""
-SHORT_LOG_BYTES: Final = 64 << 10
+SHORT_LOG_BYTES: Final = 512 << 10
 """Too short to have been rotated, so not worth the second that the kubelet takes to end it."""
 CATCH_UP_SECONDS: Final = 60
 RETRY_SECONDS: Final = 1
@@ -67,7 +67,10 @@ class LogReader:
         self._to_skip = 0
         self._count = self._count + 1 if stamp == self._stamp else 1
         self._stamp = stamp
-        return text if len(line) <= LONGEST_LINE else LEFT_OUT
+        if len(line) > LONGEST_LINE:
+            return LEFT_OUT
+        last, mark, _ = text.partition(END_OF_OUTPUT.encode() + b" ")
+        return (last and last + b"\n") if mark else text
 
 
 class LogCopier:

@@ -117,7 +117,7 @@ class StepPod:
     def _exit(self) -> Outcome:
         ended = self._state(COMMAND)
         code = ended["exitCode"]
-        if COLLECT in self._containers and code == 0:  # see RUN_AND_TELL
+        if COLLECT in self._containers and code == 0:  # see jobs.TELL
             told = ended.get("message", "").strip()
             code = int(told) if told.isdecimal() and len(told) <= 3 else 255
         if code and ended.get("reason") == "OOMKilled":

@@ -213,6 +213,7 @@ class TestOneStageOfManySteps:
             "slow": {"run": "echo began; sleep 600", "timeout": "15s"},
             "tells": {"run": 'echo "key: $KEY" >&2; echo "${#KEY}"', "secrets": ["KEY"]},
             "sees": "env; ls /var/run/secrets || true; printf %s '$(MEMQL_STEP) $$'",
+            "bursts": "seq 100000",
             "served": {"run": cls.FETCH, "services": ["web"]},
             "unserved": {"run": "true", "services": ["broken"]},
             "keeps": {"run": "echo why >junit.xml; exit 7", "artifacts": ["junit.xml"]},
@@ -251,6 +252,9 @@ class TestOneStageOfManySteps:
     def test_a_slow_step_is_stopped_and_keeps_its_log(self, run):
         assert self.ended(run, "slow")["code"] == "pipeline_step_timeout"
         assert run.log("all.slow") == "began\n"
+
+    def test_a_burst_of_output_is_kept_to_its_last_line(self, run):
+        assert run.log("all.bursts").split() == [str(n + 1) for n in range(100_000)]
 
     def test_a_secret_reaches_its_step_and_is_masked(self, run):
         assert run.log("all.tells") == f"key: ***\n***\n{len(self.SECRET)}\n"

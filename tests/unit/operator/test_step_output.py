@@ -1,7 +1,12 @@
+import subprocess
+
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from memql_operator.steps.jobs import JobRenderer
 from memql_operator.steps.output import LEFT_OUT, LONGEST_LINE, LogReader
+from tests.unit.operator.intents import intent
 
 
 def line(tick, text):
@@ -30,6 +35,16 @@ def test_an_unfinished_line_waits_for_the_end_and_the_kubelets_words_are_dropped
     reader = LogReader("")
     assert reader.feed(b"unable to retrieve container logs\n" + line(1, b"half")[:-1]) == b""
     assert reader.end() == b"half\n"
+
+
+@pytest.mark.parametrize("ending", ["", "\\n"])
+def test_the_log_and_the_exit_code_are_the_commands_own(installation, ending):
+    step = intent(run=f"echo one >&2; printf 'two{ending}'; exit 3")
+    pod = JobRenderer(installation, step).job({})["spec"]["template"]["spec"]
+    command = [word.replace("$$", "$") for word in pod["containers"][0]["command"]]
+    done = subprocess.run(command, capture_output=True)
+    reply = b"".join(line(*numbered) for numbered in enumerate(done.stdout.splitlines()))
+    assert (done.returncode, LogReader("").feed(reply)) == (3, b"one\ntwo\n")
 
 
 def test_an_endless_line_is_left_out_whole():

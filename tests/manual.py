@@ -1,17 +1,52 @@
 """The manual's examples, for tests to run."""
 
 import asyncio
+import itertools
 import os
 import re
+import shlex
 import sys
+import textwrap
 from pathlib import Path
 
+import typer
+
+from memql.cli.main import app
 from tests.harness import ROOT
+
+DOCS = ROOT / "docs"
+CLI = typer.main.get_command(app)
+COMMAND = r"(?:^(?:\$ )?(?:\w+=\S+ )*|[&|] |\$\()memql (?=(.*))"
 
 
 def blocks(page, language):
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    """The text of each fenced block in that language, a pattern. `page` is under docs/."""
+    text = (DOCS / page).read_text(encoding="utf-8")
+    found = re.findall(rf"^ *```(?:{language})\n(.*?)^ *```", text, re.DOTALL | re.MULTILINE)
+    return [textwrap.dedent(block) for block in found]
+
+
+def command_lines(script):
+    """The arguments of each `memql` command in a script, before any expansion."""
+    found = []
+    for line in re.findall(COMMAND, script.replace("\\\n", ""), re.MULTILINE):
+        words = shlex.shlex(line, posix=True, punctuation_chars=True)
+        words.whitespace_split = True
+        found.append(list(itertools.takewhile(lambda word: word.strip("|&;<>)"), words)))
+    return found
+
+
+def parse(arguments, command=CLI):
+    """Raises as `memql` would for a wrong name, option or argument, and runs nothing."""
+    try:
+        context = command.make_context("memql", list(arguments))
+    except typer.BadParameter as error:
+        if not re.search("does not exist|No such file", error.message):
+            raise
+        return
+    if hasattr(command, "commands"):
+        _, child, rest = command.resolve_command(context, context._protected_args + context.args)
+        parse(rest, child)
 
 
 async def shell(script, folder, **env):

@@ -26,10 +26,7 @@ class _StatementFirst(TyperGroup):
         return super().parse_args(ctx, args if is_command else ["ask", *args])
 
 
-app = typer.Typer(
-    cls=_StatementFirst,
-    help='Ask for something in words, as in: memql goal "list the sold-out products"',
-)
+app = typer.Typer(cls=_StatementFirst, help="Ask for something in words, and follow it up.")
 
 GoalId = Annotated[str, typer.Argument(metavar="ID")]
 Pairs = list[str] | None

@@ -35,6 +35,7 @@ from memql.errors import MemqlError
 
 app = typer.Typer(
     help="Keep a business's data in PostgreSQL: mirror what others own, push what you own.",
+    epilog="Example: memql init my-project && memql dev my-project",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -48,21 +49,24 @@ app.command("bundle")(bundle.command)
 app.command("call")(call.command)
 app.command("erase")(erase.command)
 app.command("serve")(serve.command)
-app.add_typer(key.app, name="key", no_args_is_help=True)
-app.add_typer(connector.app, name="connector", no_args_is_help=True)
-app.add_typer(sync.app, name="sync", no_args_is_help=True)
-app.add_typer(outbox.app, name="outbox", no_args_is_help=True)
-app.add_typer(restore.app, name="restore", no_args_is_help=True)
-app.add_typer(run.app, name="run", no_args_is_help=True)
-app.add_typer(pipeline.app, name="pipeline", no_args_is_help=True)
-app.add_typer(effect.app, name="effect", no_args_is_help=True)
-app.add_typer(approval.app, name="approval", no_args_is_help=True)
-app.add_typer(artifact.app, name="artifact", no_args_is_help=True)
-app.add_typer(release.app, name="release", no_args_is_help=True)
-app.add_typer(revision.app, name="revision", no_args_is_help=True)
-app.add_typer(goal.app, name="goal", no_args_is_help=True)
-app.add_typer(catalog.app, name="catalog", no_args_is_help=True)
-app.add_typer(worker.app, name="worker", no_args_is_help=True)
+for name, group, example in (
+    ("key", key.app, "create --user storefront --role writer"),
+    ("connector", connector.app, "test examples/shop"),
+    ("sync", sync.app, "status"),
+    ("outbox", outbox.app, "list --status dead"),
+    ("restore", restore.app, "status"),
+    ("run", run.app, "list --status failed"),
+    ("pipeline", pipeline.app, "run checks"),
+    ("effect", effect.app, "list --status uncertain"),
+    ("approval", approval.app, "list --status pending"),
+    ("artifact", artifact.app, "list"),
+    ("release", release.app, "list"),
+    ("revision", revision.app, "list --status waiting"),
+    ("goal", goal.app, '"list the sold-out products"'),
+    ("catalog", catalog.app, "list"),
+    ("worker", worker.app, "add printer integration.labels.print"),
+):
+    app.add_typer(group, name=name, no_args_is_help=True, epilog=f"Example: memql {name} {example}")
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 """Checks what a manifest means, and turns it into the steps of one run."""
 
+import posixpath
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -12,7 +13,7 @@ from memql.pipelines.manifest import MAX_STEPS, NOTIFY, Manifest, ManifestRefuse
 from memql.pipelines.steps import NOT_AFFECTED, Link, Outcome, Service, Step
 from memql.pipelines.templates import Template, Workflow
 from memql.resources.intervals import length
-from memql.resources.pipeline import Fault, PipelineSpec
+from memql.resources.pipeline import Fault, PipelineSpec, Templates
 
 
 def faults(spec: PipelineSpec, program: Program) -> list[Fault]:
@@ -30,8 +31,8 @@ def check(spec: PipelineSpec, program: Program | None) -> None:
     if manifest:
         require_consent(manifest, manifest.stages, spec)
     if program:
-        for _, name in spec.templates:
-            Template(program, name)
+        for (_, name), (_, shipped) in zip(spec.templates, Templates(), strict=True):
+            Template(program, name).require_only(program.automations[shipped].args.fields)
         if manifest:
             Workflow(program, manifest.workflow)
 
@@ -101,7 +102,7 @@ def compile_steps(manifest: Manifest, stages: Sequence[Stage]) -> list[Step]:
 def unaffected(manifest: Manifest, changed: Collection[str], own_file: str) -> dict[str, Outcome]:
     """By key, the skips of the steps whose bucket none of the changed paths is in."""
     select = manifest.select
-    if not (select and changed) or own_file in changed:
+    if not (select and changed) or posixpath.normpath(own_file) in changed:
         return {}
     if select.full and Bucket(select.full).has_any(changed):
         return {}

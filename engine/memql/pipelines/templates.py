@@ -37,6 +37,13 @@ class Template:
         self._takes = program.automations[self.name].args.fields
         self.fingerprint = self._recipe.fingerprint
 
+    def require_only(self, given: Collection[str]) -> None:
+        """Refuses one that needs an argument which it will not get."""
+        for name, field in self._takes.items():
+            if field.required and name not in given:
+                message = f"{self.name} needs {name}, and is given only {', '.join(given)}"
+                raise Invalid("pipeline_workflow_invalid", message)
+
     async def run(
         self, args: Payload, ambient: Ambient, operations: Mapping[str, Executor] | None = None
     ) -> Value:
@@ -53,9 +60,7 @@ class Template:
 class Workflow(Template):
     def __init__(self, program: Program, name: str) -> None:
         super().__init__(program, name, (EXECUTE, REPORT, FACTS, SKIP))
-        if lacking := [n for n, field in self._takes.items() if field.required and n != "stages"]:
-            message = f"a workflow is given only stages, and {self.name} needs {lacking[0]}"
-            raise Invalid("pipeline_workflow_invalid", message)
+        self.require_only(["stages"])
 
 
 class Pinned:

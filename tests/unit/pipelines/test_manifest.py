@@ -84,6 +84,12 @@ def test_a_fault_is_refused_with_its_code_and_its_place(program, block, code, sa
     assert said in fault.message
 
 
+def test_a_template_that_needs_what_it_will_not_be_given_is_refused(program):
+    spec = {"pipeline": with_step(), "templates": {"notificationCopy": "t.mine"}}
+    [fault] = compiler.faults(PipelineSpec.model_validate(spec), program)
+    assert "t.mine needs stages, and is given only eventName, outcome" in fault.message
+
+
 def test_a_refusal_names_its_stage_and_step(program):
     for block in (with_step(timeout="soon"), with_step(services=["db"]), with_step(secrets=["A"])):
         [fault] = compiler.faults(PipelineSpec.model_validate({"pipeline": block}), program)
@@ -134,7 +140,7 @@ def test_a_stage_left_out_passes_its_needs_on():
 def test_a_step_is_unaffected_only_if_known_changes_all_miss_its_bucket(changed, skipped):
     steps = {name: {"run": "true", "when": {"bucket": name}} for name in ("code", "docs")}
     read = compiler.read(manifest(stage("test", always="true", **steps), select=SELECT))
-    assert compiler.unaffected(read, changed, "memql-package.yaml").keys() == skipped
+    assert compiler.unaffected(read, changed, "./memql-package.yaml").keys() == skipped
 
 
 @pytest.mark.parametrize(

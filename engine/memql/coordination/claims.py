@@ -1,13 +1,12 @@
 """Claims that every replica shares. Each lasts for its own lifetime, by the database's clock."""
 
 from datetime import timedelta
-from typing import Final
 
 from memql.store.database import Database
+from memql.store.pruning import delete_in_batches
 from memql.store.sql import statements
 
 SQL = statements(__file__)
-PRUNE_BATCH: Final = 1000
 
 
 async def claim(db: Database, name: str, key: str, claimant: str, lifetime: timedelta) -> bool:
@@ -17,5 +16,4 @@ async def claim(db: Database, name: str, key: str, claimant: str, lifetime: time
 
 async def prune(db: Database) -> None:
     """Removes expired claims alone, so age never cuts a long one short."""
-    while await db.pool.fetchval(SQL["prune"], PRUNE_BATCH) == PRUNE_BATCH:
-        pass
+    await delete_in_batches(db, SQL["prune"])

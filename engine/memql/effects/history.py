@@ -1,20 +1,17 @@
 """The ledger as an owner sees it, the resolving of what stays uncertain, and pruning."""
 
-from datetime import datetime, timedelta
-from typing import Final
-
-import asyncpg
+from datetime import timedelta
 
 from memql.effects.ledger import topic
 from memql.errors import Conflict, Invalid, NotFound
 from memql.language.actors import Actor
-from memql.language.values import Payload, Value, format_instant
+from memql.language.values import Payload, Value
+from memql.store.listing import limit_of, present
+from memql.store.pruning import delete_in_batches
 from memql.store.sql import statements
 from memql.store.store import Store
 
 SQL = statements(__file__)
-MAX_LISTED: Final = 1000
-PRUNE_BATCH: Final = 1000
 
 
 class History:
@@ -23,15 +20,15 @@ class History:
         self._pool = store.db.pool
 
     async def list(self, args: Payload, actor: Actor) -> Value:
-        limit = min(max(int(args.get("limit") or 50), 1), MAX_LISTED)
+        limit = limit_of(args)
         rows = await self._pool.fetch(SQL["list"], args.get("status"), args.get("before"), limit)
-        return [shown(row) for row in rows]
+        return [present(row) for row in rows]
 
     async def show(self, args: Payload, actor: Actor) -> Value:
         row = await self._pool.fetchrow(SQL["show"], args["effectId"])
         if row is None:
             raise NotFound("effect_unknown", "no effect has that id; `memql effect list` has them")
-        return shown(row)
+        return present(row)
 
     async def resolve(self, args: Payload, actor: Actor) -> Value:
         effect_id, result = args["effectId"], args.get("result")
@@ -53,15 +50,5 @@ class History:
         return int(await self._pool.fetchval(SQL["count_uncertain"]))
 
     async def prune(self, kept: timedelta) -> None:
-        while await self._pool.fetchval(SQL["prune_effects"], PRUNE_BATCH, kept) == PRUNE_BATCH:
-            pass
-        while await self._pool.fetchval(SQL["prune_calls"], PRUNE_BATCH) == PRUNE_BATCH:
-            pass
-
-
-def shown(row: asyncpg.Record) -> Payload:
-    return {
-        name: format_instant(value) if isinstance(value, datetime) else value
-        for name, value in row.items()
-        if value is not None
-    }
+        await delete_in_batches(self._store.db, SQL["prune_effects"], kept)
+        await delete_in_batches(self._store.db, SQL["prune_calls"])

@@ -29,8 +29,8 @@ WHERE settled_at IS NULL AND memql.effect_status(e) = 'uncertain';
 WITH old AS (
     DELETE FROM memql.effects WHERE id = ANY (ARRAY(
         SELECT id FROM memql.effects
-        WHERE started_at < now() - $2::interval AND settled_at < now() - $2::interval
-        LIMIT $1 FOR UPDATE SKIP LOCKED))
+        WHERE started_at < now() - $1::interval AND settled_at < now() - $1::interval
+        LIMIT $2 FOR UPDATE SKIP LOCKED))
     RETURNING true
 )
 SELECT count(*) FROM old;

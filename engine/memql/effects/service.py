@@ -23,7 +23,7 @@ from memql.effects.workers.remote import worker_call
 from memql.errors import Forbidden, Invalid
 from memql.language.actors import Actor
 from memql.language.diagnostics import suggest
-from memql.language.values import Payload, Value
+from memql.language.values import Payload, Value, without_nulls
 from memql.settings import read_settings
 from memql.store.store import Store
 
@@ -64,7 +64,7 @@ class Effects:
         actor: Actor,
         surface: str | None,
     ) -> Value:
-        arguments = {name: value for name, value in arguments.items() if value is not None}
+        arguments = without_nulls(arguments)
         grant, effect, concurrency = self._prepare(capability, arguments, surface)
         self._admit(grant, effect, actor)
         async with self._turn(grant, concurrency):

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Final
 
 from memql.language.concepts import Field, Type
-from memql.language.values import Payload
+from memql.language.values import Payload, without_nulls
 
 _SCALARS: Final[Mapping[str, Payload]] = {
     "string": {"type": "string"},
@@ -52,4 +52,4 @@ def type_schema(declared: Type) -> Payload:
         "maxLength": declared.max_length,
         "pattern": declared.pattern,
     }
-    return _SCALARS[declared.name] | {k: v for k, v in constraints.items() if v is not None}
+    return _SCALARS[declared.name] | without_nulls(constraints)

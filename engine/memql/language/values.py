@@ -7,7 +7,7 @@ towards zero.
 
 import enum
 import json
-from collections.abc import Container, Hashable
+from collections.abc import Container, Hashable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -129,6 +129,10 @@ def is_empty(value: Value) -> bool:
     return not value if isinstance(value, list | dict) else is_blank(value)
 
 
+def without_nulls(fields: Mapping[str, Value]) -> Payload:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
 def exact(number: int | float | Decimal) -> int | Decimal:
     """A float that Python code handed in, as the decimal that its JSON would give."""
     return Decimal(repr(number)) if isinstance(number, float) else number
@@ -200,6 +204,10 @@ def format_instant(instant: datetime) -> str:
     """RFC 3339 in UTC, with trailing zeros of the fraction dropped."""
     text = instant.astimezone(UTC).isoformat(timespec="microseconds")
     return text[:-6].rstrip("0").removesuffix(".") + "Z"
+
+
+def current_instant() -> str:
+    return format_instant(datetime.now(UTC))
 
 
 _outside = json.JSONDecoder(parse_float=Decimal, parse_constant=Decimal)

@@ -11,7 +11,7 @@ from pydantic.alias_generators import to_camel
 
 from memql.errors import Invalid
 from memql.language.diagnostics import suggest
-from memql.language.values import Payload
+from memql.language.values import Payload, without_nulls
 from memql.store.database import Connection
 from memql.store.sql import statements
 from memql.workflows.interpreter import Halt
@@ -42,7 +42,7 @@ class Ceilings(BaseModel):
     @classmethod
     def read(cls, given: Payload) -> Self:
         try:
-            return cls.model_validate({k: v for k, v in given.items() if v is not None})
+            return cls.model_validate(without_nulls(given))
         except ValidationError as error:
             first, known = error.errors()[0], cls().shown()
             key = str(first["loc"][0])[:100]

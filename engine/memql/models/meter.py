@@ -16,6 +16,7 @@ from memql.models.budgets import Ceilings, Usage
 from memql.models.endpoints import NOT_CONFIGURED, Endpoint
 from memql.models.messages import Reply, Request
 from memql.store.database import Database, is_outage
+from memql.store.pruning import delete_in_batches
 from memql.store.sql import statements
 
 SQL = statements(__file__)
@@ -23,7 +24,6 @@ FRAMING_TOKENS: Final = 256
 """For what a server wraps the messages in, such as its own words about tools."""
 SHORTEST_REPLY: Final = 16
 SETTLE_ATTEMPTS: Final = 120
-PRUNE_BATCH: Final = 1000
 
 CALLS: Final = prometheus_client.Counter(
     "memql_model_calls_total", "Calls to models from this replica.", ["provider", "status"]
@@ -98,8 +98,7 @@ class Meter:
             await asyncio.sleep(0.5)
 
     async def prune(self, age: timedelta) -> None:
-        while await self._db.pool.fetchval(SQL["prune"], age, PRUNE_BATCH) == PRUNE_BATCH:
-            pass
+        await delete_in_batches(self._db, SQL["prune"], age)
 
 
 def _affordable(ceilings: Ceilings, used: Usage, endpoint: Endpoint, read: int) -> int:

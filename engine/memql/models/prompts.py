@@ -8,7 +8,7 @@ from memql.language.concepts import Schema
 from memql.language.constructs import Automation, Construct, EventTrigger, Mutation, Query
 from memql.language.models import Prompt
 from memql.language.program import Program
-from memql.language.values import MISSING, Payload
+from memql.language.values import MISSING, Payload, without_nulls
 from memql.workflows.reach import call_graph
 
 
@@ -29,7 +29,7 @@ def with_defaults(schema: Schema, given: Payload) -> Payload:
     defaults = {
         n: field.default for n, field in schema.fields.items() if field.default is not MISSING
     }
-    return defaults | {name: value for name, value in given.items() if value is not None}
+    return defaults | without_nulls(given)
 
 
 def touched(program: Program, entries: Iterable[Construct]) -> frozenset[str]:

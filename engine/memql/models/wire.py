@@ -12,7 +12,7 @@ import openai.resources.embeddings
 
 from memql.effects.masks import mask_of
 from memql.errors import Conflict, MemqlError, Unavailable
-from memql.language.values import Value, decode_json, encode_json, text
+from memql.language.values import Value, decode_json, encode_json, text, without_nulls
 from memql.models.endpoints import Endpoint
 from memql.models.messages import Reply, Request, ToolCall
 from memql.models.meter import Outcome
@@ -150,7 +150,7 @@ async def _post(
         described = {"name": "reply", "schema": request.schema}
         options["response_format"] = {"type": "json_schema", "json_schema": described}
     # The library's encoder knows no Decimal, which a tool's @minimum may be.
-    given = msgspec.json.decode(encode_json({k: v for k, v in options.items() if v is not None}))
+    given = msgspec.json.decode(encode_json(without_nulls(options)))
     completed = await client.chat.completions.with_raw_response.create(
         model=endpoint.model, **given
     )

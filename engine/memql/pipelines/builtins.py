@@ -12,7 +12,7 @@ from memql.pipelines import logs
 from memql.pipelines.records import Trigger
 from memql.pipelines.runs import Runs, unknown_run
 from memql.resources.base import field_problems
-from memql.store.listing import limit_of
+from memql.store.listing import limit_of, uuid_of
 from memql.workflows.context import new_id
 from memql.workflows.ports import Executor
 
@@ -72,7 +72,4 @@ class Builtins:
 
 
 def _run_id(text: str) -> UUID:
-    try:
-        return UUID(text)
-    except ValueError:
-        raise unknown_run() from None
+    return uuid_of(text, unknown_run())

@@ -8,12 +8,13 @@ from pydantic import Field
 
 from memql.errors import NotFound
 from memql.language.diagnostics import suggest
-from memql.language.values import Payload, format_instant
+from memql.language.values import Payload
 from memql.pipelines.steps import Outcome, Step
 from memql.resources.base import Status
 from memql.resources.pipeline import Conclusion, Fault, Phase, PipelineSpec
 from memql.resources.pipeline_run import Event, Sha, StepState
 from memql.resources.pipeline_source import Ref
+from memql.store.listing import present
 
 
 class Trigger(Status):
@@ -70,7 +71,7 @@ class StepRecord(Status):
         receipt = self.outcome.stored() if self.outcome else {}
         times = {"startedAt": self.started_at, "finishedAt": self.finished_at}
         state = {"key": self.step.key, "status": self.status, "message": self.waiting}
-        return _present(state | receipt | times)
+        return present(state | receipt | times)
 
 
 class Run(Status):
@@ -119,7 +120,7 @@ class Run(Status):
 
     def shown(self) -> Payload:
         """As the API gives it. `PipelineRunStatus` and `LastRun` each read their part of it."""
-        return _present(
+        return present(
             {
                 "runId": str(self.id),
                 "pipeline": self.pipeline,
@@ -138,11 +139,3 @@ class Run(Status):
                 "steps": [record.shown() for record in self.steps],
             }
         )
-
-
-def _present(fields: Payload) -> Payload:
-    return {
-        name: format_instant(value) if isinstance(value, datetime) else value
-        for name, value in fields.items()
-        if value is not None
-    }

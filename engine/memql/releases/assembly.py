@@ -5,19 +5,19 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import Final
-from uuid import UUID
 
 from pydantic import Field, ValidationError
 
 from memql.effects.artifacts.store import Artifacts
 from memql.effects.oci import archive
 from memql.errors import Conflict, Invalid, NotFound
-from memql.language.values import Payload
+from memql.language.values import Payload, without_nulls
 from memql.pipelines.records import Run
 from memql.pipelines.runs import Runs
 from memql.releases.destinations import Destination, ReleaseSettings
 from memql.releases.manifest import Asset, Draft, File, Image, Manifest
 from memql.resources.base import Model, field_problems
+from memql.store.listing import uuid_of
 
 MOST: Final = 64
 """Of images, of drafts, of an image's tags and of a draft's assets."""
@@ -86,10 +86,8 @@ async def _named_run(runs: Runs, run_id: str | None, pipeline: str | None) -> Ru
             return run
         message = f"no Pipeline named {pipeline[:100]!r} has a successful full run"
         raise NotFound("release_run_missing", message)
-    try:
-        return await runs.get(UUID(run_id))
-    except ValueError:
-        raise Invalid("argument_invalid", "a run's id is a UUID", field="runId") from None
+    malformed = Invalid("argument_invalid", "a run's id is a UUID", field="runId")
+    return await runs.get(uuid_of(run_id or "", malformed))
 
 
 class Assembly:
@@ -105,7 +103,7 @@ class Assembly:
 
     async def manifest(self, args: Payload, recipe: Payload) -> Manifest:
         try:
-            choice = Choice.model_validate({k: v for k, v in args.items() if v is not None})
+            choice = Choice.model_validate(without_nulls(args))
         except ValidationError as error:
             problems = "; ".join(map(str, field_problems(error)))
             raise Invalid("argument_invalid", f"assembleCandidate: {problems}") from None

@@ -14,7 +14,7 @@ from memql.effects.artifacts.store import Artifacts
 from memql.effects.ledger import Ledger
 from memql.errors import Conflict, Invalid, MemqlError, NotFound
 from memql.language.actors import RANKS, Actor
-from memql.language.values import Payload, Value, text
+from memql.language.values import Payload, Value, text, without_nulls
 from memql.pipelines.runs import Runs
 from memql.releases.assembly import Assembly, find_run
 from memql.releases.candidates import KIND, Candidate, Candidates
@@ -68,7 +68,7 @@ class Releases:
         require_releaser(actor)
         name = args.get("recipe") or DEFAULT_RECIPE
         recipe = Chosen.of(self._store.programs.current, name, OPERATIONS, actor)
-        inputs = {k: v for k, v in (args.get("inputs") or {}).items() if v is not None}
+        inputs = without_nulls(args.get("inputs") or {})
         lookups: Payload = {}
 
         async def assemble(choice: Payload, _: Actor) -> Value:

@@ -9,7 +9,7 @@ import msgspec
 from memql.effects.artifacts.records import Producer
 from memql.errors import Invalid
 from memql.language.program import resolve
-from memql.language.values import Payload, Value
+from memql.language.values import Payload, Value, without_nulls
 from memql.spine import conversation
 from memql.spine.conversation import Conversation
 from memql.spine.plans import Classification, Outline, Part, Plan
@@ -42,7 +42,7 @@ async def lay_out(pursuit: Pursuit, kind: Classification, mode: str) -> Plan | s
         return {"fileName": name, "sections": drawn.sections}
 
     async def append(args: Payload) -> Value:
-        given = {name: value for name, value in args.items() if value is not None}
+        given = without_nulls(args)
         part = msgspec.convert(given, Part, strict=False)
         if fault := _fault_in(part, parts):
             raise Invalid("spine_invalid", f"spineDraftAppend: {fault}")

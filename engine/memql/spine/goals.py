@@ -15,7 +15,7 @@ from memql.models import budgets
 from memql.spine.snapshot import Snapshot
 from memql.store import limits
 from memql.store.database import Database
-from memql.store.listing import limit_of
+from memql.store.listing import limit_of, uuid_of
 from memql.store.sql import statements
 from memql.store.store import Store
 from memql.workflows import journal
@@ -62,12 +62,12 @@ class Goals:
         self._approvals = approvals
 
     async def list(self, args: Payload, actor: Actor) -> Value:
-        before = _goal_id(args["before"]) if args.get("before") else None
+        before = uuid_of(args["before"], _unknown()) if args.get("before") else None
         wanted = None, args.get("status"), before, limit_of(args)
         return [shown for _, shown in await self._db.pool.fetch(SQL["list"], *_who(actor), *wanted)]
 
     async def show(self, args: Payload, actor: Actor) -> Payload:
-        wanted = _goal_id(args["goalId"]), None, None, 1
+        wanted = uuid_of(args["goalId"], _unknown()), None, None, 1
         row = await self._db.pool.fetchrow(SQL["list"], *_who(actor), *wanted)
         goal = await of_run(self._db, UUID(row["shown"]["runId"])) if row else None
         if row is None or goal is None:
@@ -116,13 +116,6 @@ class Goals:
 
 def _who(actor: Actor) -> tuple[str, bool, tuple[str, ...] | None]:
     return actor.user_id, actor.is_cluster_owner, actor.domains
-
-
-def _goal_id(text: str) -> UUID:
-    try:
-        return UUID(text)
-    except ValueError:
-        raise _unknown() from None
 
 
 def _unknown() -> NotFound:

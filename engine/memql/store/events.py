@@ -3,13 +3,12 @@
 import functools
 from collections import defaultdict
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from typing import Final
 
 from memql.language.constructs import Automation, EventTrigger, WriteTrigger
 from memql.language.program import Program, per_program
 from memql.language.topics import row_topic, topic_matches
-from memql.language.values import Payload, Row, Value, format_instant
+from memql.language.values import Payload, Row, Value, current_instant
 from memql.store.database import Connection
 from memql.store.writes import Stored, Write
 
@@ -98,7 +97,7 @@ async def announce(
     connection: Connection, program: Program, topic: str, payload: Payload, actor_id: str
 ) -> None:
     """Publishes for native code, in its transaction. Hint `TOPIC` after the commit."""
-    now = format_instant(datetime.now(UTC))
+    now = current_instant()
     if copies := addressed(program, event("message", topic, payload, actor_id, now)):
         await append(connection, copies)
 

@@ -9,7 +9,7 @@ from memql.errors import Invalid, MemqlError
 from memql.language.actors import connector_actor
 from memql.language.concepts import Concept
 from memql.language.validation import storable
-from memql.language.values import Payload, Value
+from memql.language.values import Payload, Value, without_nulls
 from memql.store import writes
 from memql.store.batch import MAX_ID_BYTES
 from memql.store.database import Connection
@@ -71,7 +71,7 @@ class News:
         if isinstance(change, Record):
             payload = change.payload
             if None in payload.values():
-                payload = {name: value for name, value in payload.items() if value is not None}
+                payload = without_nulls(payload)
             self.payload = link(concept, payload) if concept.relationships else payload
             self.version = payload.get(field) if field else None
         elif isinstance(change, Gone) and field:

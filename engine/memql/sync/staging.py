@@ -2,11 +2,10 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
 from typing import Final
 
 from memql.errors import NotFound, Unauthenticated, Unavailable
-from memql.language.values import Payload, Row, encode_json, format_instant
+from memql.language.values import Payload, Row, current_instant, encode_json
 from memql.store import events
 from memql.store.sql import statements
 from memql.store.store import Store
@@ -82,7 +81,7 @@ async def requeue(store: Store, connector: str) -> int:
 
 
 def _created(request_id: str, payload: Payload) -> Payload:
-    now = format_instant(datetime.now(UTC))
+    now = current_instant()
     payload = {**payload, "signatureVerified": True, "status": "received", "receivedAt": now}
     row = Row(f"{CONCEPT}:{request_id}", CONCEPT, "object", 1, now, "system:datasync", {}, payload)
     return events.row_event("created", row)

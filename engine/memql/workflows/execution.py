@@ -3,7 +3,6 @@
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from functools import partial
 from typing import Final, Literal
 
@@ -12,7 +11,7 @@ from memql.language import steps
 from memql.language.constructs import Automation, Logic
 from memql.language.program import Program
 from memql.language.validation import storable
-from memql.language.values import Payload, Row, Value, as_plain, format_instant
+from memql.language.values import Payload, Row, Value, as_plain, current_instant, format_instant
 from memql.store import events
 from memql.store.reads import Reads
 from memql.store.store import Store
@@ -262,7 +261,7 @@ class Execution(Interpreter):
         return run.event or events.event("call", "", run.args or {}, run.actor.user_id, self._now)
 
     def _emit(self, topic: str, payload: Payload) -> None:
-        now = format_instant(datetime.now(UTC))
+        now = current_instant()
         event = events.event("message", topic, payload, self.run.actor.user_id, now)
         self._log.noted.events += events.addressed(self._services.store.program, event, self._cause)
 

@@ -8,9 +8,11 @@ import msgspec
 
 from memql.errors import Conflict, Invalid, NotFound
 from memql.language.actors import Actor
-from memql.language.values import Payload, Value, format_instant
+from memql.language.values import Payload, Value
 from memql.store.database import Database
 from memql.store.events import is_about_row
+from memql.store.listing import limit_of, present, uuid_of
+from memql.store.pruning import delete_in_batches
 from memql.store.sql import statements
 from memql.workflows import preconditions
 from memql.workflows.journal import Journal
@@ -18,8 +20,6 @@ from memql.workflows.ports import is_author
 from memql.workflows.runs import Failure, Run
 
 SQL = statements(__file__)
-DEFAULT_LIMIT: Final = 50
-MAX_LIMIT: Final = 1000
 MAX_STEPS_SHOWN: Final = 10_000
 PRUNE_BATCH: Final = 500
 
@@ -41,7 +41,7 @@ class History:
             args.get("name"),
             args.get("status"),
             _run_id(args["before"]) if args.get("before") else None,
-            max(1, min(int(args.get("limit") or DEFAULT_LIMIT), MAX_LIMIT)),
+            limit_of(args),
         )
         return [_summary(msgspec.convert(dict(row), Run)) for row in rows]
 
@@ -52,8 +52,7 @@ class History:
         shows_replies = shows_values and is_author(actor)
         steps = []
         for row in await self._db.pool.fetch(SQL["steps"], run.id, MAX_STEPS_SHOWN):
-            step = {key: value for key, value in row.items() if value is not None}
-            step["at"] = format_instant(row["at"])
+            step = present(row)
             if row["kind"] == "automation":
                 step["run"] = str(run.child_id(row["key"]))
             if row["error"]:
@@ -82,8 +81,7 @@ class History:
         return _summary(run)
 
     async def prune(self, age: timedelta) -> None:
-        while await self._db.pool.fetchval(SQL["prune"], age, PRUNE_BATCH) == PRUNE_BATCH:
-            pass
+        await delete_in_batches(self._db, SQL["prune"], age, batch=PRUNE_BATCH)
 
     async def _find(self, args: Payload, actor: Actor) -> Run:
         run = await self._journal.run(_run_id(args["runId"]))
@@ -93,12 +91,8 @@ class History:
 
 
 def _run_id(text: str) -> UUID:
-    try:
-        return UUID(text)
-    except ValueError:
-        raise Invalid(
-            "run_unknown", "that is not a run's id; `memql run list` shows them"
-        ) from None
+    message = "that is not a run's id; `memql run list` shows them"
+    return uuid_of(text, Invalid("run_unknown", message))
 
 
 def _summary(run: Run) -> Payload:
@@ -115,11 +109,11 @@ def _summary(run: Run) -> Payload:
         "parent": str(run.ancestors[-1]) if run.ancestors else None,
         "actor": run.actor.user_id,
         "role": run.role,
-        "startedAt": format_instant(run.started_at),
-        "finishedAt": run.finished_at and format_instant(run.finished_at),
+        "startedAt": run.started_at,
+        "finishedAt": run.finished_at,
         "error": run.error and _error(run.error),
     }
-    return {key: value for key, value in summary.items() if value is not None}
+    return present(summary)
 
 
 def _row_of(event: Payload) -> Value:

@@ -6,7 +6,6 @@ so no name and no argument can reach them from outside the one invocation.
 
 import asyncio
 from collections.abc import Collection, Mapping
-from datetime import UTC, datetime
 
 from memql.errors import Invalid, NotFound
 from memql.language import graphs, steps
@@ -14,7 +13,7 @@ from memql.language.actors import Actor
 from memql.language.constructs import Action, Automation, Builtin, Construct, Logic, Mode
 from memql.language.program import Program
 from memql.language.scope import Ambient
-from memql.language.values import Payload, Value, format_instant
+from memql.language.values import Payload, Value, current_instant
 from memql.store import events
 from memql.store.authorization import admit_call
 from memql.workflows.context import in_recipe
@@ -123,7 +122,7 @@ class _Host(Interpreter):
         operations: Mapping[str, Executor],
         concurrency: int,
     ) -> None:
-        super().__init__(program, actor, ambient, format_instant(datetime.now(UTC)), Budget())
+        super().__init__(program, actor, ambient, current_instant(), Budget())
         self._caller = actor
         self._operations = operations
         self._turns = asyncio.Semaphore(concurrency)

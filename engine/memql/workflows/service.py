@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Hashable, Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from functools import partial
 from typing import Final
 
@@ -13,7 +13,7 @@ from memql.coordination.services import Service, follow_program, supervise
 from memql.language.actors import Actor
 from memql.language.constructs import Automation, Builtin, Logic
 from memql.language.program import find
-from memql.language.values import Payload, Value, as_plain, format_instant
+from memql.language.values import Payload, Value, as_plain, current_instant
 from memql.roles import BFF
 from memql.settings import read_settings
 from memql.store import events
@@ -128,7 +128,7 @@ class Workflows:
         await self._leases.hold(lease or CRON_LEASE, work)
 
     async def _announce(self, topic: str) -> None:
-        payload, now = {"replica": self._leases.holder}, format_instant(datetime.now(UTC))
+        payload, now = {"replica": self._leases.holder}, current_instant()
         event = events.event("system", topic, payload, "system:engine", now)
         if addressed := events.addressed(self._store.program, event):
             async with self._store.db.pool.acquire() as connection:

@@ -1,12 +1,10 @@
 """Runs a logic that only computes, with no database."""
 
-from datetime import UTC, datetime
-
 from memql.errors import NotFound
 from memql.language.actors import Actor
 from memql.language.program import Program
 from memql.language.scope import Ambient
-from memql.language.values import Payload, Value, format_instant
+from memql.language.values import Payload, Value, current_instant
 from memql.workflows.interpreter import Budget, Interpreter
 
 
@@ -22,5 +20,5 @@ async def run_logic(
     logic = program.logic.get(name)
     if logic is None:
         raise NotFound("construct_unknown", f"the program has no logic {name}")
-    now = now or format_instant(datetime.now(UTC))
+    now = now or current_instant()
     return await Interpreter(program, actor, ambient, now, Budget()).logic(logic, args)

@@ -212,7 +212,7 @@ def test_evidence_serves_one_operation_and_cannot_be_dated_ahead():
 async def test_pruning_goes_in_batches_and_spares_the_recent_and_the_uncertain(
     pay, db, monkeypatch
 ):
-    monkeypatch.setattr("memql.effects.history.PRUNE_BATCH", 2)
+    monkeypatch.setattr("memql.store.pruning.BATCH", 2)
     for number in range(5):
         await pay(scripted("paid"), f"old/{number}")
     await asyncio.gather(pay(scripted(LOST), "uncertain"), return_exceptions=True)

@@ -10,7 +10,7 @@ from memql.connectors.shopify.admin import Admin
 from memql.connectors.shopify.kinds import Kind
 from memql.language.concepts import Concept
 from memql.language.instants import parse_instant
-from memql.language.values import Payload, Value, format_instant
+from memql.language.values import Payload, Value, format_instant, without_nulls
 from memql.sync.contract import ConnectorError, Gone, Page, Permanent, Record, Ref
 
 MONEY: Final = ("amount", "price", "compareAtPrice")
@@ -99,7 +99,7 @@ def _plain(value: Value, key: str = "") -> Value:
         fields = {name: _plain(item, name) for name, item in value.items()}
         if len(fields) == 1:
             return fields.popitem()[1]
-        return {name: item for name, item in fields.items() if item is not None}
+        return without_nulls(fields)
     if isinstance(value, list):
         return [_plain(item) for item in value]
     return Decimal(value) if key in MONEY and isinstance(value, str) else value

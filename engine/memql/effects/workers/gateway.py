@@ -17,6 +17,7 @@ from memql.errors import Conflict, Forbidden, Invalid, MemqlError, NotFound, Too
 from memql.language.validation import storable
 from memql.language.values import encode_json, parse_json
 from memql.store.database import explain
+from memql.store.listing import uuid_of
 from memql.store.store import Store
 
 M = TypeVar("M", bound=Message)
@@ -129,10 +130,7 @@ def _status(error: Exception) -> tuple[grpc.StatusCode, str]:
 
 
 def _call_id(text: str) -> UUID:
-    try:
-        return UUID(text)
-    except ValueError:
-        raise NotFound("call_unknown", "call_id must be the id of a call that you took") from None
+    return uuid_of(text, NotFound("call_unknown", "call_id must be the id of a call that you took"))
 
 
 def _outcome(request: wire.FinishRequest) -> Outcome:

@@ -8,11 +8,11 @@ from typing import Final
 
 from asyncpg import UniqueViolationError
 
-from memql.effects.history import shown
 from memql.errors import Conflict, Invalid, NotFound, Unauthenticated
 from memql.language.actors import Actor
 from memql.language.diagnostics import suggest
 from memql.language.values import Payload, Value
+from memql.store.listing import present
 from memql.store.sql import statements
 from memql.store.store import Store
 
@@ -58,7 +58,7 @@ class Registry:
         return {"name": name, "capabilities": capabilities}
 
     async def list(self, args: Payload, actor: Actor) -> Value:
-        return [shown(row) for row in await self._pool.fetch(SQL["list"])]
+        return [present(row) for row in await self._pool.fetch(SQL["list"])]
 
     async def remove(self, args: Payload, actor: Actor) -> Value:
         if not await self._pool.fetchval(SQL["remove"], args["name"]):

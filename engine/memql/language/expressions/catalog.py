@@ -4,7 +4,6 @@ import functools
 import hashlib
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Final, NoReturn, TypeAlias
 
 from memql.errors import Invalid
@@ -19,8 +18,8 @@ from memql.language.values import (
     Payload,
     Row,
     Value,
+    current_instant,
     exact,
-    format_instant,
     identity,
     is_absent,
     is_blank,
@@ -37,7 +36,7 @@ NOBODY: Final = "(nobody)"
 
 def now(scope: Scope) -> str:
     if scope.now is None:
-        scope.now = format_instant(datetime.now(UTC))
+        scope.now = current_instant()
     return scope.now
 
 

@@ -1,4 +1,4 @@
-# docs/install.md describes each value.
+# docs/operations/install.md describes each value.
 
 image:
   repository: localhost/memql
@@ -57,7 +57,7 @@ roles:
       requests: {cpu: 100m, memory: 128Mi}
       limits: {memory: 4Gi}
 
-# docs/pipeline-steps.md describes these.
+# docs/pipelines/pipeline-steps.md describes these.
 steps:
   # How many run at the same time, over all pipelines.
   atOnce: 32
@@ -68,7 +68,7 @@ steps:
   # Runs commands and services as their image's user, root included: Pod Security `baseline`.
   imageUser: false
 
-# docs/artifacts.md describes these.
+# docs/pipelines/artifacts.md describes these.
 artifacts:
   # Claimed when something first needs it, and kept on uninstall. `roles.artifacts` places its pod.
   volume:
@@ -115,7 +115,7 @@ networkPolicy:
   # More peers that steps may reach, such as a git server or a registry on a private address.
   stepsTo: []
 
-# docs/metrics.md describes these. The first two need the Prometheus Operator's CRDs.
+# docs/reference/metrics.md describes these. The first two need the Prometheus Operator's CRDs.
 monitoring:
   podMonitor:
     enabled: false
@@ -125,7 +125,7 @@ monitoring:
     # The names of alerts to leave out.
     without: []
     # Where your copy of the runbooks is published.
-    runbookUrl: docs/runbooks.md
+    runbookUrl: docs/operations/runbooks.md
   # For the PodMonitor and the rules, if your Prometheus selects them by label.
   labels: {}
   dashboard:

@@ -229,9 +229,9 @@ def test_a_summary_uses_only_labels_that_its_alert_has(rendered):
 def test_every_alert_has_a_case_and_a_runbook(rendered):
     alerts = alerts_of(rendered)
     assert {f"Memql{case.alert}" for case in CASES.values() if case.alert} == alerts.keys()
-    headings = re.findall(r"^### (\w+)$", (ROOT / "docs/runbooks.md").read_text(), re.MULTILINE)
+    headings = re.findall(r"^### (\w+)$", (ROOT / "docs/operations/runbooks.md").read_text(), re.MULTILINE)
     links = [rule["annotations"]["runbook_url"] for rule in alerts.values()]
-    assert links == [f"docs/runbooks.md#{heading.lower()}" for heading in headings]
+    assert links == [f"docs/operations/runbooks.md#{heading.lower()}" for heading in headings]
 
 
 def test_nothing_is_rendered_unless_asked_for():

@@ -170,7 +170,7 @@ async def test_a_wrong_key_is_named_as_the_cause_and_never_shown(in_bucket):
 async def test_the_manual_works_as_written_and_dev_keeps_the_bytes_with_its_data(
     spawn, tmp_path, monkeypatch
 ):
-    blocks = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs/artifacts.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs/pipelines/artifacts.md").read_text(), re.DOTALL)
     (tmp_path / "report.yaml").write_text(blocks[0])
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("MEMQL_ARTIFACT_DIRECTORY")

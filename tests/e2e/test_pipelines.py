@@ -196,7 +196,7 @@ async def test_the_commands_follow_cancel_and_repeat_a_run(dev, project, tmp_pat
 
 
 async def test_the_manual_and_the_example_run_as_written(dev, project):
-    manual = (ROOT / "docs" / "pipelines.md").read_text()
+    manual = (ROOT / "docs/pipelines/pipelines.md").read_text()
     blocks = dict(re.findall(r"```(yaml|memql)\n(.*?)```", manual, re.DOTALL))
     shutil.copytree(ROOT / "examples" / "pipeline", project, dirs_exist_ok=True)
     (project / "checks.yaml").write_text(blocks["yaml"])

@@ -110,7 +110,7 @@ async def model(stacks):
 @pytest.fixture
 def manual(tmp_path, monkeypatch, model):
     """Saves its bundle, and gives its commands."""
-    text = (ROOT / "docs/revisions.md").read_text()
+    text = (ROOT / "docs/workflows/revisions.md").read_text()
     blocks = re.findall(r"```(?:memql|text)\n(.*?)```", text, re.DOTALL)
     names = ("providers.memql", "concepts.memql", "automations.memql", "rewrite.tmpl")
     (tmp_path / "wiki").mkdir()

@@ -34,7 +34,7 @@ spec:
 {{- $_ := set $group "rules" $kept }}
 {{- end }}
 {{- if $unmatched }}
-{{- fail (printf "monitoring.alerts.without names %s, which is no alert; see docs/runbooks.md" (first $unmatched)) }}
+{{- fail (printf "monitoring.alerts.without names %s, which is no alert; see docs/operations/runbooks.md" (first $unmatched)) }}
 {{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1

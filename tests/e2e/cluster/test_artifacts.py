@@ -43,7 +43,7 @@ def test_every_bff_serves_it(site):
 
 
 def test_the_manuals_backup_brings_back_lost_bytes(site, tmp_path):
-    back_up, restore = re.findall(r"^kubectl (.*)", (ROOT / "docs/artifacts.md").read_text(), re.M)
+    back_up, restore = re.findall(r"^kubectl (.*)", (ROOT / "docs/pipelines/artifacts.md").read_text(), re.M)
 
     def shell(command):
         script = f"cd {tmp_path} && kubectl -n {site.namespace} {command}"

@@ -90,7 +90,7 @@ def test_logs_and_artifacts_outlive_the_job_and_its_secret(site, tmp_path):
 
 
 def test_the_example_in_the_docs_runs(site):
-    example = (ROOT / "docs" / "pipeline-steps.md").read_text().split("```sh\n")[1].split("```")[0]
+    example = (ROOT / "docs/pipelines/pipeline-steps.md").read_text().split("```sh\n")[1].split("```")[0]
     here = f'kubectl() {{ command kubectl --namespace {site.namespace} "$@"; }}\n'
     assert shell("bash", "-ec", here + example, env=site.cluster.env).endswith("failure")
 

@@ -271,7 +271,7 @@ async def test_a_verdict_reached_during_a_report_is_sent_after_it(shop, tmp_path
 
 
 async def test_the_manuals_example_runs_reports_and_notifies(github, git, start):
-    manual = (ROOT / "docs/pipeline-triggers.md").read_text()
+    manual = (ROOT / "docs/pipelines/pipeline-triggers.md").read_text()
     resource, commands = re.findall(r"```\w+\n(.*?)```", manual, re.DOTALL)
     spec = yaml.safe_load(resource)["spec"]
     named = PipelineSpec.model_validate(spec).source.on_github.repository

@@ -206,5 +206,5 @@ def test_any_message_makes_one_line_of_json():
 
 
 def test_the_manual_lists_every_gauge():
-    manual = (ROOT / "docs" / "metrics.md").read_text()
+    manual = (ROOT / "docs/reference/metrics.md").read_text()
     assert [gauge for gauge in metrics.GAUGES if f"`memql_{gauge}`" not in manual] == []

@@ -145,7 +145,7 @@ async def test_the_manuals_automation_tells_the_reviewers(start, stacks, monkeyp
 
     destinations = {"chat": {"url": await serve(stacks(), chat)}}
     monkeypatch.setenv("MEMQL_EFFECT_DESTINATIONS", json.dumps(destinations))
-    manual = (ROOT / "docs/approvals.md").read_text()
+    manual = (ROOT / "docs/workflows/approvals.md").read_text()
     approval = await ask(await start(manual.split("```memql")[1].split("```")[0]))
     told = await eventually(lambda: posted)
     assert told == [{"text": f"Please review: memql approval show {approval}"}]

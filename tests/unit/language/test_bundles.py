@@ -20,7 +20,7 @@ def test_the_core_domains_load_without_a_word():
 
 
 def test_the_manuals_example_loads():
-    manual = (Path(__file__).parents[3] / "docs" / "language.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[3] / "docs/reference/language.md").read_text(encoding="utf-8")
     example = manual.split("```memql")[1].split("```")[0]
     checked = check({"shed": {"automations.memql": example}}, core=core_domains(), connectors=())
     assert [str(found) for found in checked.refusals + checked.warnings] == []

@@ -52,7 +52,7 @@ async def test_the_manuals_example_runs_with_its_key_and_nothing_ambient(start, 
         "OPENAI_CUSTOM_HEADERS": "X-Token: ambient",
     }.items():
         monkeypatch.setenv(name, value)
-    page = (ROOT / "docs" / "models.md").read_text()
+    page = (ROOT / "docs/workflows/models.md").read_text()
     source, template = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
     source = re.sub(r"https://[^\"]+", model.url, source)
     app = await start({"t": {"logic.memql": source, "slogan.tmpl": template}})

@@ -233,7 +233,7 @@ def test_destinations_that_are_not_json_are_named_with_the_place_of_the_fault(mo
 
 
 def test_the_manuals_secret_declares_its_destinations(monkeypatch):
-    manual = (ROOT / "docs/releases.md").read_text()
+    manual = (ROOT / "docs/pipelines/releases.md").read_text()
     for name, value in yaml.safe_load(manual.split("```yaml")[1].split("```")[0])[
         "stringData"
     ].items():

@@ -79,7 +79,7 @@ async def test_a_goal_keeps_its_built_in_recipes_through_an_upgrade(start, db, m
 
 
 async def test_the_manuals_spine_runs(store, model):
-    [source] = re.findall(r"```memql\n(.*?)```", (ROOT / "docs/spine.md").read_text(), re.DOTALL)
+    [source] = re.findall(r"```memql\n(.*?)```", (ROOT / "docs/workflows/spine.md").read_text(), re.DOTALL)
     app = await store(mine=source)
     model.will(kind(intent="task"), calls("listSoldOut"), "The kettle.")
     goal = await pursue(app.client, spine="frugal")

@@ -1,36 +1,81 @@
-"""The package as a user installs it, and the demo that a newcomer runs first."""
+"""The package and the chart as a user installs them, and the demo that a newcomer runs first."""
 
 import json
+import os
 import subprocess
 import sys
-import urllib.request
+import zipfile
 
 import pytest
 
+from tests.e2e.prometheus import needs_tools
 from tests.harness import ROOT, SHOP
+from tests.manual import blocks
+
+CHART = ROOT / "charts" / "memql"
+
+
+def run(*command, **options):
+    return subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE, **options).stdout
+
+
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    """Built from the sdist, so that a file which either leaves out is missed."""
+    folder = tmp_path_factory.mktemp("dist")
+    run(sys.executable, "-m", "build", "--outdir", folder, ROOT)
+    [built] = folder.glob("*.whl")
+    return built
+
+
+def test_the_wheel_has_every_source_file(wheel):
+    tracked = run("git", "ls-files", "engine", "operator", "dsl", cwd=ROOT).splitlines()
+    wanted = {
+        f"memql/{path}" if path.startswith("dsl/") else path.partition("/")[2]
+        for path in tracked
+        if (ROOT / path).is_file()
+    }
+    with zipfile.ZipFile(wheel) as archive:
+        assert wanted - set(archive.namelist()) == set()
 
 
 @pytest.mark.timeout(600)
-def test_an_install_outside_the_checkout_gives_a_working_memql_dev(tmp_path):
-    subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
-    programs = tmp_path / "venv" / "bin"
-    constraints = ("--constraint", ROOT / "constraints.txt")
-    subprocess.run([programs / "pip", "install", "--quiet", *constraints, ROOT], check=True)
+def test_the_wheel_does_the_main_job_outside_the_checkout(wheel, tmp_path):
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    pip, memql = (tmp_path / "venv" / "bin" / name for name in ("pip", "memql"))
+    run(pip, "install", "--quiet", "--constraint", ROOT / "constraints.txt", wheel)
+    env = {name: value for name, value in os.environ.items() if not name.startswith("MEMQL_")}
+    here = {"cwd": tmp_path, "env": env}
 
-    command = [programs / "memql", "dev", SHOP, "--port", "0", "--json"]
-    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as dev:
+    run(memql, "init", "mine", **here)
+    (tmp_path / "mine" / "report.yaml").write_text(blocks("pipelines/artifacts.md", "yaml")[0])
+    run(memql, "check", "mine", **here)
+    command = [memql, "dev", "mine", "--port", "0", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, **here) as dev:
         try:
             started = json.loads(dev.stdout.readline())
-            request = urllib.request.Request(
-                f"{started['url']}/v1/mutation/shop.setPrice",
-                b'{"productId": "kettle", "cents": 1}',
-                {"Authorization": f"Bearer {started['key']}"},
-            )
-            assert json.load(urllib.request.urlopen(request))["result"]["id"] == "kettle"
+            env |= {"MEMQL_URL": started["url"], "MEMQL_KEY": started["key"]}
+            run(memql, "call", "mutation", "app.addTask", "id=1", "title=Hello", **here)
+            tasks = run(memql, "call", "query", "app.openTasks", **here)
+            ran = json.loads(run(memql, "pipeline", "run", "report", "--json", **here))
         finally:
             dev.terminate()
-    assert dev.returncode == 0
+    assert ("Hello" in tasks, ran["conclusion"], dev.returncode) == (True, "success", 0)
     assert (tmp_path / ".memql" / "postgres").is_dir()
+
+
+@needs_tools
+def test_the_packaged_chart_lints_and_renders_as_its_folder_does(tmp_path):
+    run("helm", "package", CHART, "--destination", tmp_path)
+    [package] = tmp_path.iterdir()
+    run("helm", "lint", "--strict", package)
+
+    optional = "monitoring.alerts.enabled=true,monitoring.dashboard.enabled=true"
+    packaged, folder = (
+        run("helm", "template", "memql", chart, "--set", optional) for chart in (package, CHART)
+    )
+    assert packaged == folder
+    assert "kind: CustomResourceDefinition" in packaged
 
 
 def test_the_demo_passes():

@@ -6,14 +6,30 @@ from typing import Annotated
 
 import typer
 
-from memql.cli.output import Json, print_json, print_table
-from memql.cli.remote import call_platform
+from memql.cli.output import (
+    Before,
+    Json,
+    Limit,
+    print_json,
+    print_records,
+    print_result,
+    print_table,
+)
+from memql.cli.remote import call_builtin
 from memql.language.values import Payload, Value, text
 
 app = typer.Typer(help="See what waits for a person, and decide it.")
 
 ApprovalId = Annotated[str, typer.Argument(metavar="ID")]
 Note = Annotated[str | None, typer.Option(help="Why. It is kept with the decision.")]
+COLUMNS = {
+    "id": "id",
+    "kind": "kind",
+    "name": "name",
+    "status": "status",
+    "asked by": "requestedBy",
+    "summary": "summary",
+}
 
 
 @app.command("list")
@@ -22,21 +38,18 @@ def list_approvals(
         str | None, typer.Option(help="pending, approved, rejected or withdrawn.")
     ] = None,
     kind: Annotated[str | None, typer.Option(help="Such as release or revision.")] = None,
-    limit: Annotated[int, typer.Option(min=1, max=1000)] = 50,
-    before: Annotated[str | None, typer.Option(metavar="ID", help="Go on from this one.")] = None,
+    limit: Limit = 50,
+    before: Before = None,
     as_json: Json = False,
 ) -> None:
     """Show the approvals that you asked for or may decide, newest first.
 
     Example: memql approval list --status pending
     """
-    approvals = call_platform("listApprovals", status=status, kind=kind, limit=limit, before=before)
-    if as_json:
-        print_json(approvals)
-    else:
-        fields = ("id", "kind", "name", "status", "requestedBy", "summary")
-        headings = ("id", "kind", "name", "status", "asked by", "summary")
-        print_table(headings, ([one.get(field) for field in fields] for one in approvals))
+    approvals = call_builtin(
+        "platform.listApprovals", status=status, kind=kind, limit=limit, before=before
+    )
+    print_records(approvals, as_json, COLUMNS)
 
 
 @app.command()
@@ -45,7 +58,7 @@ def show(approval_id: ApprovalId, as_json: Json = False) -> None:
 
     Example: memql approval show 4f1c9a07be52d3e8
     """
-    approval = call_platform("showApproval", approvalId=approval_id)
+    approval = call_builtin("platform.showApproval", approvalId=approval_id)
     if as_json:
         print_json(approval)
         return
@@ -65,7 +78,7 @@ def approve(approval_id: ApprovalId, note: Note = None, as_json: Json = False) -
 
     Example: memql approval approve 4f1c9a07be52d3e8 --note "Checked on staging"
     """
-    _report(call_platform("approve", approvalId=approval_id, note=note), as_json)
+    _report(call_builtin("platform.approve", approvalId=approval_id, note=note), as_json)
 
 
 @app.command()
@@ -74,7 +87,7 @@ def reject(approval_id: ApprovalId, note: Note = None, as_json: Json = False) ->
 
     Example: memql approval reject 4f1c9a07be52d3e8 --note "The changelog is missing"
     """
-    _report(call_platform("reject", approvalId=approval_id, note=note), as_json)
+    _report(call_builtin("platform.reject", approvalId=approval_id, note=note), as_json)
 
 
 def _print_section(heading: str, lines: Iterator[str]) -> None:
@@ -85,10 +98,8 @@ def _print_section(heading: str, lines: Iterator[str]) -> None:
 
 
 def _report(approval: Payload, as_json: bool) -> None:
-    if as_json:
-        print_json(approval)
-    else:
-        print(f"{approval['status'].capitalize()} {approval['kind']} {approval['digest']}.")
+    said = f"{approval['status'].capitalize()} {approval['kind']} {approval['digest']}."
+    print_result(approval, as_json, said)
 
 
 def _outline(value: Payload | list[Value]) -> Iterator[str]:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, BinaryIO
 
 import typer
 
-from memql.cli.output import Json, print_json, print_table, tell
-from memql.cli.remote import call_platform, remotely
+from memql.cli.output import Before, Json, Limit, print_json, print_records, print_result, tell
+from memql.cli.remote import call_builtin, remotely
 from memql.errors import Conflict, Invalid
 from memql.language.values import Payload
 
@@ -19,25 +19,29 @@ if TYPE_CHECKING:
 app = typer.Typer(help="List, download and retire the files that runs have produced.")
 
 ArtifactId = Annotated[str, typer.Argument(metavar="ID")]
+COLUMNS = {
+    "id": "id",
+    "run": "run",
+    "step": "step",
+    "path": "path",
+    "size": "size",
+    "created": "createdAt",
+}
 
 
 @app.command("list")
 def list_artifacts(
     run: Annotated[str | None, typer.Option(metavar="ID", help="Only this run's.")] = None,
-    limit: Annotated[int, typer.Option(min=1, max=1000)] = 50,
-    before: Annotated[str | None, typer.Option(metavar="ID", help="Go on from this one.")] = None,
+    limit: Limit = 50,
+    before: Before = None,
     as_json: Json = False,
 ) -> None:
     """Show artifacts, newest first.
 
     Example: memql artifact list --limit 10
     """
-    artifacts = call_platform("listArtifacts", run=run, limit=limit, before=before)
-    if as_json:
-        print_json(artifacts)
-    else:
-        fields = ("id", "run", "step", "path", "size", "createdAt")
-        print_table((*fields[:-1], "created"), ([one[f] for f in fields] for one in artifacts))
+    artifacts = call_builtin("platform.listArtifacts", run=run, limit=limit, before=before)
+    print_records(artifacts, as_json, COLUMNS)
 
 
 @app.command()
@@ -52,7 +56,7 @@ def get(
 
     Example: memql artifact get 5f0c1d7e9a3b4c2d8e6f0a1b2c3d4e5f -o report.xml
     """
-    artifact = call_platform("showArtifact", artifactId=artifact_id)
+    artifact = call_builtin("platform.showArtifact", artifactId=artifact_id)
     if output == Path("-"):
         remotely(lambda client: _download(client, artifact, sys.stdout.buffer))
         return
@@ -74,11 +78,8 @@ def retire(artifact_id: ArtifactId, as_json: Json = False) -> None:
 
     Example: memql artifact retire 5f0c1d7e9a3b4c2d8e6f0a1b2c3d4e5f
     """
-    artifact = call_platform("retireArtifact", artifactId=artifact_id)
-    if as_json:
-        print_json(artifact)
-    else:
-        print(f"Retired {artifact['path']}.")
+    artifact = call_builtin("platform.retireArtifact", artifactId=artifact_id)
+    print_result(artifact, as_json, f"Retired {artifact['path']}.")
 
 
 async def _download(client: "Client", artifact: Payload, file: BinaryIO) -> None:

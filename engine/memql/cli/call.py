@@ -43,10 +43,15 @@ def command(
 async def typed_arguments(
     client: "Client", kind: str, name: str, arguments: list[str] | None
 ) -> Payload:
-    written = dict(map(_split, arguments or []))
-    declared = await client.request("GET", ("v1", kind, name)) if written else None
-    fields = declared.result["args"]["properties"] if declared else {}
-    return {key: _read(text, fields.get(key, {})) for key, text in written.items()}
+    if not read_arguments(arguments):  # which refuses a malformed one before anything is sent
+        return {}
+    declared = await client.request("GET", ("v1", kind, name))
+    return read_arguments(arguments, declared.result["args"]["properties"])
+
+
+def read_arguments(arguments: list[str] | None, fields: Payload | None = None) -> Payload:
+    pairs = map(_split, arguments or [])
+    return {key: _read(text, (fields or {}).get(key, {})) for key, text in pairs}
 
 
 def _split(argument: str) -> tuple[str, str]:

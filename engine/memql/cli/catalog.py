@@ -5,10 +5,17 @@ from typing import Annotated
 
 import typer
 
-from memql.cli.goal import call_work
-from memql.cli.output import Json, print_json, print_table
+from memql.cli.output import Json, print_records, print_result
+from memql.cli.remote import call_builtin
 
 app = typer.Typer(help="Keep the approved automations that goals reuse, with no model.")
+COLUMNS = {
+    "id": "entryId",
+    "name": "name",
+    "status": "status",
+    "proposed by": "proposedBy",
+    "statement": "statement",
+}
 
 
 @app.command()
@@ -30,13 +37,9 @@ def add(
     from memql.resources.documents import read_text
 
     what = {"template": template, "source": source and read_text(source), "goalId": goal}
-    entry = call_work("proposeAutomation", statement=statement, **what)
-    if as_json:
-        print_json(entry)
-    else:
-        print(
-            f"Proposed {entry['name']}. To admit it: memql approval approve {entry['approvalId']}"
-        )
+    entry = call_builtin("work.proposeAutomation", statement=statement, **what)
+    said = f"Proposed {entry['name']}. To admit it: memql approval approve {entry['approvalId']}"
+    print_result(entry, as_json, said)
 
 
 @app.command("list")
@@ -45,13 +48,8 @@ def list_entries(as_json: Json = False) -> None:
 
     Example: memql catalog list
     """
-    entries = call_work("listCatalog")
-    if as_json:
-        print_json(entries)
-    else:
-        fields = ("entryId", "name", "status", "proposedBy", "statement")
-        headings = ("id", "name", "status", "proposed by", "statement")
-        print_table(headings, ([entry[field] for field in fields] for entry in entries))
+    entries = call_builtin("work.listCatalog")
+    print_records(entries, as_json, COLUMNS)
 
 
 @app.command()
@@ -60,8 +58,5 @@ def remove(entry_id: Annotated[str, typer.Argument(metavar="ID")], as_json: Json
 
     Example: memql catalog remove 9c41d07be52a3e86
     """
-    removed = call_work("removeFromCatalog", entryId=entry_id)
-    if as_json:
-        print_json(removed)
-    else:
-        print(f"Removed {entry_id}.")
+    removed = call_builtin("work.removeFromCatalog", entryId=entry_id)
+    print_result(removed, as_json, f"Removed {entry_id}.")

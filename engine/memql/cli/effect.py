@@ -4,13 +4,28 @@ from typing import Annotated
 
 import typer
 
-from memql.cli.output import Json, print_json, print_table
-from memql.cli.remote import call_platform
+from memql.cli.output import (
+    Before,
+    Json,
+    Limit,
+    print_json,
+    print_records,
+    print_result,
+    print_table,
+)
+from memql.cli.remote import call_builtin
 from memql.language.values import parse_json, text
 
 app = typer.Typer(help="See what was done to other systems, and resolve what is uncertain.")
 
 EffectId = Annotated[str, typer.Argument(metavar="ID")]
+COLUMNS = {
+    "id": "id",
+    "target": "target",
+    "status": "status",
+    "attempts": "attempts",
+    "started": "startedAt",
+}
 
 
 @app.command("list")
@@ -18,20 +33,16 @@ def list_effects(
     status: Annotated[
         str | None, typer.Option(help="acting, uncertain, succeeded or failed.")
     ] = None,
-    limit: Annotated[int, typer.Option(min=1, max=1000)] = 50,
-    before: Annotated[str | None, typer.Option(metavar="ID", help="Go on from this one.")] = None,
+    limit: Limit = 50,
+    before: Before = None,
     as_json: Json = False,
 ) -> None:
     """Show effects, newest first.
 
     Example: memql effect list --status uncertain
     """
-    effects = call_platform("listEffects", status=status, limit=limit, before=before)
-    if as_json:
-        print_json(effects)
-    else:
-        fields = ("id", "target", "status", "attempts", "startedAt")
-        print_table((*fields[:-1], "started"), ([one[f] for f in fields] for one in effects))
+    effects = call_builtin("platform.listEffects", status=status, limit=limit, before=before)
+    print_records(effects, as_json, COLUMNS)
 
 
 @app.command()
@@ -40,7 +51,7 @@ def show(effect_id: EffectId, as_json: Json = False) -> None:
 
     Example: memql effect show 9b1c3f6a2d8e4b0718f9a4c27d105e00
     """
-    effect = call_platform("showEffect", effectId=effect_id)
+    effect = call_builtin("platform.showEffect", effectId=effect_id)
     if as_json:
         print_json(effect)
         return
@@ -65,8 +76,7 @@ def resolve(
     Example: memql effect resolve 9b1c3f6a2d8e4b0718f9a4c27d105e00 --happened
     """
     given = None if result is None else parse_json(result)
-    effect = call_platform("resolveEffect", effectId=effect_id, happened=happened, result=given)
-    if as_json:
-        print_json(effect)
-    else:
-        print(f"Recorded that {effect['target']} {effect['status']}.")
+    effect = call_builtin(
+        "platform.resolveEffect", effectId=effect_id, happened=happened, result=given
+    )
+    print_result(effect, as_json, f"Recorded that {effect['target']} {effect['status']}.")

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from memql.cli.output import Json, print_json, print_table, tell
-from memql.cli.remote import remotely
+from memql.cli.remote import call_builtin
 from memql.errors import Invalid
 
 PLACES = {
@@ -31,9 +31,7 @@ def command(
     """
     if not (yes or _is_confirmed(f"Erase {row_id} of {concept} for good, with all its history?")):
         raise Invalid("not_confirmed", "nothing was erased; answer y, or give --yes")
-    report = remotely(
-        lambda client: client.builtin("platform.erase", conceptId=concept, rowId=row_id)
-    )
+    report = call_builtin("platform.erase", conceptId=concept, rowId=row_id)
     if as_json:
         print_json(report)
         return

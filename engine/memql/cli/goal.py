@@ -5,17 +5,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Final
 import typer
 from typer.core import TyperGroup
 
-from memql.cli.output import Json, print_json, print_table, tell
-from memql.cli.remote import remotely
-from memql.errors import Invalid, Unavailable
-from memql.language.values import Payload, Value, parse_json, text
+from memql.cli.call import read_arguments
+from memql.cli.output import Before, Json, Limit, print_json, print_result, print_table, tell
+from memql.cli.remote import POLL_SECONDS, call_builtin, read_patiently, remotely
+from memql.language.values import Payload, text
 
 if TYPE_CHECKING:
     from memql.client import Client
 
-POLL_SECONDS: Final = 0.25
 POLLS_BEFORE_HINT: Final = 12
-POLLS_OF_OUTAGE: Final = 240
 
 
 class _StatementFirst(TyperGroup):
@@ -49,8 +47,8 @@ def ask(
 
     Example: memql goal "list the sold-out products and draft a reorder note"
     """
-    args = {"statement": statement, "input": _read(given), "ceilings": _read(ceilings)}
-    made = call_work("createGoal", **args, spine=spine)
+    args = {"input": read_arguments(given), "ceilings": read_arguments(ceilings)}
+    made = call_builtin("work.createGoal", statement=statement, spine=spine, **args)
     if wait:
         tell(f"Goal {made['goalId']}")
         _follow(made["goalId"], as_json)
@@ -65,15 +63,15 @@ def list_goals(
     status: Annotated[
         str | None, typer.Option(help="compiling, running, waiting, succeeded, failed, cancelled.")
     ] = None,
-    limit: Annotated[int, typer.Option(min=1, max=1000)] = 50,
-    before: Annotated[str | None, typer.Option(metavar="ID", help="Go on from this goal.")] = None,
+    limit: Limit = 50,
+    before: Before = None,
     as_json: Json = False,
 ) -> None:
     """Show goals, newest first.
 
     Example: memql goal list --status waiting
     """
-    goals = call_work("listGoals", status=status, limit=limit, before=before)
+    goals = call_builtin("work.listGoals", status=status, limit=limit, before=before)
     if as_json:
         print_json(goals)
     else:
@@ -94,7 +92,7 @@ def show(
     """
     if wait:
         return _follow(goal_id, as_json)
-    goal = call_work("showGoal", goalId=goal_id)
+    goal = call_builtin("work.showGoal", goalId=goal_id)
     if not as_json:
         for step in goal.get("progress", ()):
             tell(_line(step))
@@ -107,28 +105,8 @@ def cancel(goal_id: GoalId, as_json: Json = False) -> None:
 
     Example: memql goal cancel 0b6f2c1e-5a44-4d0b-9a53-6c1f0e7d2a19
     """
-    goal = call_work("cancelGoal", goalId=goal_id)
-    if as_json:
-        print_json(goal)
-    else:
-        print(f"Cancelled goal {goal['goalId']}.")
-
-
-def call_work(builtin: str, /, **args: Value) -> Value:
-    return remotely(lambda client: client.builtin(f"work.{builtin}", **args))
-
-
-def _read(pairs: Pairs) -> Payload:
-    read = {}
-    for pair in pairs or ():
-        key, equals, written = pair.partition("=")
-        if not equals:
-            raise Invalid("argument_invalid", f"write each as name=value, not {pair!r}")
-        try:
-            read[key] = parse_json(written)
-        except Invalid:
-            read[key] = written
-    return read
+    goal = call_builtin("work.cancelGoal", goalId=goal_id)
+    print_result(goal, as_json, f"Cancelled goal {goal['goalId']}.")
 
 
 def _follow(goal_id: str, as_json: bool) -> None:
@@ -146,23 +124,18 @@ async def _until_closed(client: "Client", goal_id: str) -> Payload:
     import asyncio
 
     told: set[tuple[str, str]] = set()
-    polls = failures = 0
+    polls = 0
     while True:
-        try:
-            goal: Payload = await client.builtin("work.showGoal", goalId=goal_id)
-        except Unavailable:  # the goal outlasts a restart, so its watcher should
-            if (failures := failures + 1) > POLLS_OF_OUTAGE:
-                raise
-        else:
-            for step in goal.get("progress", ()):
-                if (news := (step["key"], _line(step))) not in told:
-                    told.add(news)
-                    tell(news[1])
-            if goal["state"] == "closed":
-                return goal
-            failures, polls = 0, polls + 1
-            if goal["state"] == "open" and polls == POLLS_BEFORE_HINT:
-                tell("  waiting for an engine with the role planner")
+        goal = await read_patiently(client, "work.showGoal", goalId=goal_id)
+        for step in goal.get("progress", ()):
+            if (news := (step["key"], _line(step))) not in told:
+                told.add(news)
+                tell(news[1])
+        if goal["state"] == "closed":
+            return goal
+        polls += 1
+        if goal["state"] == "open" and polls == POLLS_BEFORE_HINT:
+            tell("  waiting for an engine with the role planner")
         await asyncio.sleep(POLL_SECONDS)
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from memql.cli.output import Json, print_json, print_table, tell
+from memql.cli.output import Json, print_json, print_result, print_table, tell
 from memql.cli.remote import remotely
 
 app = typer.Typer(help="Create, list and revoke API keys. Needs an owner's key.")
@@ -58,7 +58,4 @@ def revoke(key_id: Annotated[str, typer.Argument(metavar="ID")], as_json: Json =
     Example: memql key revoke 5f2a9c01d3b7
     """
     revoked = remotely(lambda client: client.request("DELETE", ("v1", "keys", key_id))).result
-    if as_json:
-        print_json(revoked)
-    else:
-        print(f"Revoked key {key_id} of {revoked['user']}.")
+    print_result(revoked, as_json, f"Revoked key {key_id} of {revoked['user']}.")

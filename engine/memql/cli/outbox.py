@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from memql.cli.output import Json, print_json, print_table, tell
-from memql.cli.remote import remotely
+from memql.cli.output import Json, print_records, print_result, tell
+from memql.cli.remote import call_builtin, remotely
 from memql.errors import Invalid, MemqlError
 from memql.language.values import Payload
 
@@ -47,11 +47,9 @@ def list_entries(
     Example: memql outbox list --status dead
     """
     args = {"connector": connector, "conceptId": concept, "status": status, "limit": limit}
-    entries = remotely(lambda client: client.builtin("platform.datasyncListOutbox", **args))
-    if as_json:
-        print_json(entries)
-    elif entries:
-        print_table(list(COLUMNS), ([e.get(field) for field in COLUMNS.values()] for e in entries))
+    entries = call_builtin("platform.datasyncListOutbox", **args)
+    if as_json or entries:
+        print_records(entries, as_json, COLUMNS)
     else:
         tell(f"No entry is {status}." if status else "No entry is waiting.")
     if len(entries) == limit:
@@ -70,11 +68,10 @@ def retry(
 
     Example: memql outbox retry --all --connector warehouse
     """
-    counts = _decide("Retry", ids, every, {"connector": connector, "conceptId": concept})
-    if as_json:
-        print_json(counts)
-    else:
-        print(f"Retried {counts['retried']}; superseded {counts['superseded']}.")
+    args = {"connector": connector, "conceptId": concept}
+    counts = _decide("platform.datasyncRetryOutboxEntry", ids, every, args)
+    said = f"Retried {counts['retried']}; superseded {counts['superseded']}."
+    print_result(counts, as_json, said)
 
 
 @app.command()
@@ -91,14 +88,11 @@ def discard(
     Example: memql outbox discard --all --reason "the price list was closed"
     """
     args = {"connector": connector, "conceptId": concept, "reason": reason}
-    counts = _decide("Discard", ids, every, args)
-    if as_json:
-        print_json(counts)
-    else:
-        print(f"Discarded {counts['discarded']}.")
+    counts = _decide("platform.datasyncDiscardOutboxEntry", ids, every, args)
+    print_result(counts, as_json, f"Discarded {counts['discarded']}.")
 
 
-def _decide(verb: str, ids: list[str] | None, every: bool, args: Payload) -> dict[str, int]:
+def _decide(builtin: str, ids: list[str] | None, every: bool, args: Payload) -> dict[str, int]:
     if bool(ids) == every:
         raise Invalid("argument_invalid", "give either the ids of dead entries, or --all")
     selections: list[Payload] = (
@@ -109,9 +103,7 @@ def _decide(verb: str, ids: list[str] | None, every: bool, args: Payload) -> dic
         totals: dict[str, int] = {}
         for done, selection in enumerate(selections):
             try:
-                counts = await client.builtin(
-                    f"platform.datasync{verb}OutboxEntry", **args, **selection
-                )
+                counts = await client.builtin(builtin, **args, **selection)
             except MemqlError:
                 if done:
                     tell(f"The first {done} of these ids were dealt with, and no others.")

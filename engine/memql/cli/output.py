@@ -1,20 +1,37 @@
 """What every command shares: its common options, and how it prints."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
 import msgspec
 import typer
 
-from memql.language.values import Value, encode_json
+from memql.language.values import Payload, Value, encode_json
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for programs to read.")]
 Paths = Annotated[
     list[Path],
     typer.Argument(metavar="PATH...", help="A domain directory, a YAML file, or a folder of both."),
 ]
+Limit = Annotated[int, typer.Option(min=1, max=1000)]
+Before = Annotated[str | None, typer.Option(metavar="ID", help="Go on from this one.")]
+
+
+def print_result(value: Value, as_json: bool, in_words: str) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        print(in_words)
+
+
+def print_records(records: Sequence[Payload], as_json: bool, columns: Mapping[str, str]) -> None:
+    """`columns` gives the field under each heading."""
+    if as_json:
+        print_json(records)
+    else:
+        print_table(list(columns), ([*map(record.get, columns.values())] for record in records))
 
 
 def print_json(value: Value, *, indent: int = 2) -> None:

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from memql.cli.output import Json, print_json, print_table, tell
-from memql.cli.remote import remotely
-from memql.language.values import Payload, Value
+from memql.cli.output import Before, Json, print_json, print_result, print_table, tell
+from memql.cli.remote import call_builtin, remotely
+from memql.language.values import Payload
 
 app = typer.Typer(help="Start, watch and stop the runs of Pipelines.")
 
@@ -30,7 +30,9 @@ def run(
 
     Example: memql pipeline run checks
     """
-    opened = _call("Start", pipeline=name, event=event, sha=sha, branch=branch, tag=tag)
+    opened = call_builtin(
+        "pipelines.pipelinesStart", pipeline=name, event=event, sha=sha, branch=branch, tag=tag
+    )
     if not opened.pop("isNew"):
         tell(f"This commit and event has a run. Repeat it: memql pipeline rerun {opened['runId']}")
     _conclude(opened, wait, as_json)
@@ -40,14 +42,14 @@ def run(
 def list_runs(
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Only this one's.")] = None,
     limit: Annotated[int, typer.Option(min=1, max=200)] = 20,
-    before: Annotated[str | None, typer.Option(metavar="ID", help="Go on from this run.")] = None,
+    before: Before = None,
     as_json: Json = False,
 ) -> None:
     """Show runs, newest first.
 
     Example: memql pipeline list checks
     """
-    runs = _call("List", pipeline=name, limit=limit, before=before)
+    runs = call_builtin("pipelines.pipelinesList", pipeline=name, limit=limit, before=before)
     if as_json:
         print_json(runs)
         return
@@ -67,7 +69,7 @@ def show(run_id: RunId, as_json: Json = False) -> None:
 
     Example: memql pipeline show 18f9a4c2-7d10-4e00-9b1c-3f6a2d8e4b07
     """
-    _show(_call("Show", runId=run_id), as_json)
+    _show(call_builtin("pipelines.pipelinesShow", runId=run_id), as_json)
 
 
 @app.command()
@@ -94,11 +96,8 @@ def cancel(run_id: RunId, as_json: Json = False) -> None:
 
     Example: memql pipeline cancel 18f9a4c2-7d10-4e00-9b1c-3f6a2d8e4b07
     """
-    run = _call("Cancel", runId=run_id)
-    if as_json:
-        print_json(run)
-    else:
-        print(f"Cancelled run {run['runId']} of {run['pipeline']}.")
+    run = call_builtin("pipelines.pipelinesCancel", runId=run_id)
+    print_result(run, as_json, f"Cancelled run {run['runId']} of {run['pipeline']}.")
 
 
 @app.command()
@@ -114,11 +113,8 @@ def rerun(
 
     Example: memql pipeline rerun 18f9a4c2-7d10-4e00-9b1c-3f6a2d8e4b07 --failed-only
     """
-    _conclude(_call("Rerun", runId=run_id, failedOnly=failed_only), wait, as_json)
-
-
-def _call(verb: str, **args: Value) -> Value:
-    return remotely(lambda client: client.builtin(f"pipelines.pipelines{verb}", **args))
+    opened = call_builtin("pipelines.pipelinesRerun", runId=run_id, failedOnly=failed_only)
+    _conclude(opened, wait, as_json)
 
 
 def _conclude(run: Payload, wait: bool, as_json: bool) -> None:

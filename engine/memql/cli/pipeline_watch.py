@@ -5,14 +5,12 @@ import time
 from typing import Final
 
 from memql.cli.output import print_json, tell
+from memql.cli.remote import read_patiently
 from memql.client import Client
-from memql.errors import Unavailable
-from memql.language.values import Payload, Value
+from memql.language.values import Payload
 
 FIRST_PAUSE: Final = 0.05
 LONGEST_PAUSE: Final = 0.5
-OUTAGE_SECONDS: Final = 60
-"""A run outlasts a restart of the engine, so whoever watches it should too."""
 UNCLAIMED_SECONDS: Final = 30
 
 
@@ -23,7 +21,7 @@ async def ended(client: Client, run: Payload) -> Payload:
     while "conclusion" not in run:
         await asyncio.sleep(pause)
         pause = min(pause * 1.3, LONGEST_PAUSE)
-        run = await _ask(client, "Show", runId=run["runId"])
+        run = await read_patiently(client, "pipelines.pipelinesShow", runId=run["runId"])
         if run["phase"] == "queued" and time.monotonic() > warn_at:
             tell("Still queued: other runs are ahead, or no agent pod is running.")
             warn_at = float("inf")
@@ -42,15 +40,14 @@ async def print_logs(
     positions: dict[str, int] = {}
     over: set[str] = set()
     while True:
-        run = await _ask(client, "Show", runId=run_id)
+        run = await read_patiently(client, "pipelines.pipelinesShow", runId=run_id)
         keys = [step["key"] for step in run["steps"] if step["status"] != "pending"]
         if only and (run["steps"] or "conclusion" in run):
             keys = [only]
         for key in keys:
             while key not in over:
-                page = await _ask(
-                    client, "Log", runId=run_id, stepKey=key, after=positions.get(key)
-                )
+                place = {"runId": run_id, "stepKey": key, "after": positions.get(key)}
+                page = await read_patiently(client, "pipelines.pipelinesLog", **place)
                 positions[key] = page["next"]
                 if page["isOver"]:
                     over.add(key)
@@ -69,14 +66,3 @@ def _print(key: str, text: str, with_key: bool, as_json: bool) -> None:
         print("".join(f"{key} | {line}\n" for line in text.splitlines()), end="", flush=True)
     else:
         print(text, end="", flush=True)
-
-
-async def _ask(client: Client, verb: str, **args: Value) -> Payload:
-    give_up_at = time.monotonic() + OUTAGE_SECONDS
-    while True:
-        try:
-            return dict(await client.builtin(f"pipelines.pipelines{verb}", **args))
-        except Unavailable:
-            if time.monotonic() > give_up_at:
-                raise
-        await asyncio.sleep(LONGEST_PAUSE)

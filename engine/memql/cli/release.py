@@ -6,7 +6,7 @@ import typer
 
 from memql.cli.call import Arguments, typed_arguments
 from memql.cli.output import Json, print_json, print_table, tell
-from memql.cli.remote import call_platform, remotely, watch
+from memql.cli.remote import call_builtin, remotely, watch
 from memql.language.values import Payload, Value, text
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def show(release_id: ReleaseId, as_json: Json = False) -> None:
 
     Example: memql release show 5be0a1c47d92
     """
-    _print(call_platform("showRelease", releaseId=release_id), as_json)
+    _print(call_builtin("platform.showRelease", releaseId=release_id), as_json)
 
 
 @app.command()
@@ -80,7 +80,8 @@ def retry(release_id: ReleaseId, as_json: Json = False) -> None:
 
     Example: memql release retry 5be0a1c47d92
     """
-    _follow(call_platform("retryRelease", releaseId=release_id)["id"], ("working",), as_json)
+    release = call_builtin("platform.retryRelease", releaseId=release_id)
+    _follow(release["id"], ("working",), as_json)
 
 
 @app.command()
@@ -89,12 +90,12 @@ def retire(release_id: ReleaseId, as_json: Json = False) -> None:
 
     Example: memql release retire 5be0a1c47d92
     """
-    _print(call_platform("retireRelease", releaseId=release_id), as_json)
+    _print(call_builtin("platform.retireRelease", releaseId=release_id), as_json)
 
 
 def _follow(release_id: str, unsettled: tuple[str, ...], as_json: bool) -> None:
     told: set[str] = set()
-    for release in watch("showRelease", releaseId=release_id):
+    for release in watch("platform.showRelease", releaseId=release_id):
         if release["status"] not in unsettled:
             break
         news = [f"Waiting for the approval {each}" for each in release["awaiting"]]

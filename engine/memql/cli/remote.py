@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Final, TypeVar
 
+from memql.errors import Unavailable
 from memql.language.values import Payload, Value
 
 if TYPE_CHECKING:
@@ -11,7 +12,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-POLL_SECONDS = 0.25
+POLL_SECONDS: Final = 0.25
+OUTAGE_SECONDS: Final = 60
 
 
 def remotely(work: Callable[["Client"], Awaitable[T]], url: str | None = None) -> T:
@@ -26,12 +28,26 @@ def remotely(work: Callable[["Client"], Awaitable[T]], url: str | None = None) -
     return asyncio.run(run())
 
 
-def call_platform(builtin: str, /, **args: Value) -> Value:
-    return remotely(lambda client: client.builtin(f"platform.{builtin}", **args))
+def call_builtin(name: str, /, **args: Value) -> Value:
+    return remotely(lambda client: client.builtin(name, **args))
 
 
 def watch(builtin: str, /, **args: Value) -> Iterator[Payload]:
     """What it shows, again and again."""
     while True:
-        yield call_platform(builtin, **args)
+        yield call_builtin(builtin, **args)
         time.sleep(POLL_SECONDS)
+
+
+async def read_patiently(client: "Client", builtin: str, /, **args: Value) -> Payload:
+    """Work outlasts a restart of the engine, so whoever watches it should too."""
+    import asyncio
+
+    give_up_at = time.monotonic() + OUTAGE_SECONDS
+    while True:
+        try:
+            return dict(await client.builtin(builtin, **args))
+        except Unavailable:
+            if time.monotonic() > give_up_at:
+                raise
+        await asyncio.sleep(POLL_SECONDS)

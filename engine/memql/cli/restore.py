@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from memql.cli.output import Json, print_json, print_table, tell
-from memql.cli.remote import remotely
+from memql.cli.remote import call_builtin
 from memql.cli.sync import Concept, Connector
 from memql.errors import Invalid
 from memql.language.values import Payload
@@ -19,7 +19,7 @@ def status(as_json: Json = False) -> None:
 
     Example: memql restore status
     """
-    found = remotely(lambda client: client.builtin("platform.datasyncRestoreStatus"))
+    found = call_builtin("platform.datasyncRestoreStatus")
     if as_json:
         print_json(found)
         return
@@ -51,7 +51,7 @@ def release(
     Example: memql restore release warehouse
     """
     args = {"connector": connector, "conceptId": concept, "discard": discard}
-    done = remotely(lambda client: client.builtin("platform.datasyncReleaseDelivery", **args))
+    done = call_builtin("platform.datasyncReleaseDelivery", **args)
     if as_json:
         print_json(done)
     elif done["released"]:

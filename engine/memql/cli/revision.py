@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from memql.cli.output import Json, print_json, print_table, tell
-from memql.cli.remote import call_platform, remotely, watch
+from memql.cli.output import Json, print_json, print_records, print_table, tell
+from memql.cli.remote import call_builtin, remotely, watch
 from memql.language.values import Payload, text
 
 app = typer.Typer(help="Propose a change to a row's text, to be written once it is approved.")
@@ -16,6 +16,14 @@ Concept = Annotated[str, typer.Argument(metavar="CONCEPT", help="Such as v1:wiki
 RowId = Annotated[str, typer.Argument(metavar="ID")]
 Field = Annotated[str, typer.Argument(metavar="FIELD")]
 RevisionId = Annotated[str, typer.Argument(metavar="ID")]
+COLUMNS = {
+    "id": "id",
+    "status": "status",
+    "concept": "conceptId",
+    "row": "rowId",
+    "field": "field",
+    "by": "proposedBy",
+}
 
 
 @app.command()
@@ -24,7 +32,7 @@ def read(concept: Concept, row_id: RowId, field: Field, as_json: Json = False) -
 
     Example: memql revision read v1:wiki:page returns body > returns.md
     """
-    document = call_platform("readDocument", conceptId=concept, rowId=row_id, field=field)
+    document = call_builtin("platform.readDocument", conceptId=concept, rowId=row_id, field=field)
     if as_json:
         print_json(document)
     else:
@@ -49,8 +57,8 @@ def propose(
     Example: memql revision propose v1:wiki:page returns body --expected-version 3 --file returns.md
     """
     place = {"conceptId": concept, "rowId": row_id, "field": field}
-    revision = call_platform(
-        "proposeRevision",
+    revision = call_builtin(
+        "platform.proposeRevision",
         **place,
         expectedVersion=expected_version,
         text=_new_text(file, place) if file else None,
@@ -58,7 +66,7 @@ def propose(
         reviewers=reviewer,
         recipe=recipe,
     )
-    states = watch("showRevision", revisionId=revision["id"])
+    states = watch("platform.showRevision", revisionId=revision["id"])
     revision = next(state for state in states if state["status"] != "working")
     _print(revision, as_json)
     if revision["status"] not in ("waiting", "applied"):
@@ -76,12 +84,7 @@ def list_revisions(
     """
     rows = remotely(lambda client: client.query("platform.revisions", status=status))
     revisions = [{"id": row["id"], **row["payload"]} for row in rows]
-    if as_json:
-        print_json(revisions)
-    else:
-        fields = ("id", "status", "conceptId", "rowId", "field", "proposedBy")
-        headings = ("id", "status", "concept", "row", "field", "by")
-        print_table(headings, ([one[name] for name in fields] for one in revisions))
+    print_records(revisions, as_json, COLUMNS)
 
 
 @app.command()
@@ -90,7 +93,7 @@ def show(revision_id: RevisionId, as_json: Json = False) -> None:
 
     Example: memql revision show 7d20c5e1a94b3f68
     """
-    _print(call_platform("showRevision", revisionId=revision_id), as_json)
+    _print(call_builtin("platform.showRevision", revisionId=revision_id), as_json)
 
 
 @app.command()
@@ -99,14 +102,14 @@ def cancel(revision_id: RevisionId, as_json: Json = False) -> None:
 
     Example: memql revision cancel 7d20c5e1a94b3f68
     """
-    _print(call_platform("cancelRevision", revisionId=revision_id), as_json)
+    _print(call_builtin("platform.cancelRevision", revisionId=revision_id), as_json)
 
 
 def _new_text(file: Path, place: Payload) -> str:
     """With the document's own line ends, whatever the editor saved, so only edits differ."""
     from memql.resources.documents import read_text
 
-    new, current = read_text(file), call_platform("readDocument", **place)["text"]
+    new, current = read_text(file), call_builtin("platform.readDocument", **place)["text"]
     return new.replace("\n", "\r\n") if 2 * current.count("\r\n") > current.count("\n") else new
 
 

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from memql.cli.output import Json, print_json, print_table
-from memql.cli.remote import call_platform
+from memql.cli.output import Before, Json, Limit, print_json, print_result, print_table
+from memql.cli.remote import call_builtin
 from memql.language.values import Payload, Value, text
 
 app = typer.Typer(help="List, inspect and cancel the runs of automations.")
@@ -19,15 +19,15 @@ def list_runs(
     status: Annotated[
         str | None, typer.Option(help="queued, running, succeeded, failed, cancelled or skipped.")
     ] = None,
-    limit: Annotated[int, typer.Option(min=1, max=1000)] = 50,
-    before: Annotated[str | None, typer.Option(metavar="ID", help="Go on from this run.")] = None,
+    limit: Limit = 50,
+    before: Before = None,
     as_json: Json = False,
 ) -> None:
     """Show runs, newest first.
 
     Example: memql run list --status failed
     """
-    runs = call_platform("listRuns", name=name, status=status, limit=limit, before=before)
+    runs = call_builtin("platform.listRuns", name=name, status=status, limit=limit, before=before)
     if as_json:
         print_json(runs)
     else:
@@ -42,7 +42,7 @@ def show(run_id: RunId, as_json: Json = False) -> None:
 
     Example: memql run show 18f9a4c2-7d10-5e00-9b1c-3f6a2d8e4b07
     """
-    run = call_platform("showRun", runId=run_id)
+    run = call_builtin("platform.showRun", runId=run_id)
     if as_json:
         print_json(run)
         return
@@ -61,11 +61,8 @@ def cancel(run_id: RunId, as_json: Json = False) -> None:
 
     Example: memql run cancel 18f9a4c2-7d10-5e00-9b1c-3f6a2d8e4b07
     """
-    run = call_platform("cancelRun", runId=run_id)
-    if as_json:
-        print_json(run)
-    else:
-        print(f"Cancelled run {run['id']} of {run['name']}.")
+    run = call_builtin("platform.cancelRun", runId=run_id)
+    print_result(run, as_json, f"Cancelled run {run['id']} of {run['name']}.")
 
 
 def _code(run: Payload) -> Value:

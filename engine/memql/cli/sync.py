@@ -1,13 +1,13 @@
 """`memql sync`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
-from memql.cli.output import Json, print_json, print_table, tell
-from memql.cli.remote import remotely
-from memql.language.values import Payload, Value
+from memql.cli.output import Json, print_json, print_records, print_result, print_table, tell
+from memql.cli.remote import call_builtin, remotely
+from memql.language.values import Payload
 
 app = typer.Typer(help="Watch and steer the sync with other systems. Needs an owner's key.")
 
@@ -38,7 +38,7 @@ def status(
 
     Example: memql sync status
     """
-    _show_health(_call("Status", connector=connector), as_json)
+    _show_health(call_builtin("platform.datasyncStatus", connector=connector), as_json)
 
 
 @app.command()
@@ -55,7 +55,7 @@ def backfill(
     Example: memql sync backfill warehouse
     """
     args = {"connector": connector, "conceptId": concept, "restart": restart}
-    _run_jobs("StartBackfill", args, as_json)
+    _run_jobs("platform.datasyncStartBackfill", args, as_json)
 
 
 @app.command()
@@ -75,7 +75,7 @@ def reconcile(
     Example: memql sync reconcile warehouse --dry-run
     """
     args = {"connector": connector, "conceptId": concept, "dryRun": dry_run, "force": force}
-    _run_jobs("StartReconcile", args, as_json)
+    _run_jobs("platform.datasyncStartReconcile", args, as_json)
 
 
 @app.command()
@@ -84,9 +84,7 @@ def pause(connector: Connector, concept: Concept = None, as_json: Json = False) 
 
     Example: memql sync pause warehouse --concept v1:shop:price
     """
-    _show_health(
-        _call("SetSyncPaused", connector=connector, conceptId=concept, paused=True), as_json
-    )
+    _show_health(_set_paused(connector, concept, True), as_json)
 
 
 @app.command()
@@ -95,7 +93,7 @@ def resume(connector: Connector, concept: Concept = None, as_json: Json = False)
 
     Example: memql sync resume warehouse
     """
-    domains = _call("SetSyncPaused", connector=connector, conceptId=concept, paused=False)
+    domains = _set_paused(connector, concept, False)
     _show_health(domains, as_json)
     if any(domain["paused"] for domain in domains):
         tell(f"It stays paused while the Connector {connector} has spec.paused set.")
@@ -107,11 +105,10 @@ def rejected(connector: Connector, concept: Concept = None, as_json: Json = Fals
 
     Example: memql sync rejected warehouse
     """
-    records = _call("ListRejected", connector=connector, conceptId=concept)
-    if as_json:
-        print_json(records)
-    elif records:
-        _table({"concept": "conceptId", "id": "id", "field": "field", "why": "message"}, records)
+    records = call_builtin("platform.datasyncListRejected", connector=connector, conceptId=concept)
+    if as_json or records:
+        columns = {"concept": "conceptId", "id": "id", "field": "field", "why": "message"}
+        print_records(records, as_json, columns)
     else:
         tell("No record is set aside.")
 
@@ -122,11 +119,8 @@ def requeue(connector: Connector, as_json: Json = False) -> None:
 
     Example: memql sync requeue warehouse
     """
-    counts = _call("RequeueInbound", source=connector)
-    if as_json:
-        print_json(counts)
-    else:
-        print(f"Requeued {counts['requeued']}.")
+    counts = call_builtin("platform.datasyncRequeueInbound", source=connector)
+    print_result(counts, as_json, f"Requeued {counts['requeued']}.")
 
 
 @app.command("move-check")
@@ -139,7 +133,7 @@ def move_check(
 
     Example: memql sync move-check v1:shop:product
     """
-    report = _call("MoveCheck", conceptId=concept, to=to)
+    report = call_builtin("platform.datasyncMoveCheck", conceptId=concept, to=to)
     if as_json:
         print_json(report)
     else:
@@ -150,29 +144,27 @@ def move_check(
         print_table(("step", "holds", "detail"), rows)
 
 
-def _call(verb: str, **args: Value) -> Value:
-    return remotely(lambda client: client.builtin(f"platform.datasync{verb}", **args))
-
-
-def _table(columns: Mapping[str, str], rows: Sequence[Payload]) -> None:
-    print_table(list(columns), ([row.get(field) for field in columns.values()] for row in rows))
+def _set_paused(connector: str, concept: str | None, paused: bool) -> list[Payload]:
+    args = {"connector": connector, "conceptId": concept, "paused": paused}
+    return list(call_builtin("platform.datasyncSetSyncPaused", **args))
 
 
 def _show_health(domains: Sequence[Payload], as_json: bool) -> None:
     if as_json:
         print_json(domains)
     elif domains:
-        _table(HEALTH, [{**d, "paused": "yes" if d["paused"] else "no"} for d in domains])
+        worded = [{**d, "paused": "yes" if d["paused"] else "no"} for d in domains]
+        print_records(worded, as_json, HEALTH)
         if troubled := [domain for domain in domains if "lastError" in domain]:
             print()
-            _table({"concept": "conceptId", "problem": "lastError"}, troubled)
+            print_records(troubled, as_json, {"concept": "conceptId", "problem": "lastError"})
     else:
         tell("No concept has an @origin or @mirroredTo that names a connector.")
 
 
-def _run_jobs(verb: str, args: Payload, as_json: bool) -> None:
+def _run_jobs(builtin: str, args: Payload, as_json: bool) -> None:
     from memql.cli.sync_jobs import report, run
 
-    jobs = remotely(lambda client: run(client, verb, args))
+    jobs = remotely(lambda client: run(client, builtin, args))
     if not report(jobs, as_json):
         raise typer.Exit(1)

@@ -20,8 +20,8 @@ BLOCKED_SECONDS: Final = 2
 UNCLAIMED_SECONDS: Final = 10
 
 
-async def run(client: Client, verb: str, args: Payload) -> list[Payload]:
-    jobs: list[Payload] = await client.builtin(f"platform.datasync{verb}", **args)
+async def run(client: Client, builtin: str, args: Payload) -> list[Payload]:
+    jobs: list[Payload] = await client.builtin(builtin, **args)
     started = moving_at = time.monotonic()
     has_warned = False
     with _bars() as bars:

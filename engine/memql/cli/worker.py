@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from memql.cli.output import Json, print_json, print_table, tell
-from memql.cli.remote import call_platform
+from memql.cli.output import Json, print_json, print_result, print_table, tell
+from memql.cli.remote import call_builtin
 
 app = typer.Typer(help="Add, list and remove the workers that may serve capabilities.")
 
@@ -26,7 +26,9 @@ def add(
     """
     token = f"mql_wkr_{secrets.token_urlsafe(32)}"
     digest = hashlib.sha256(token.encode()).hexdigest()
-    worker = call_platform("addWorker", name=name, capabilities=capabilities, tokenSha256=digest)
+    worker = call_builtin(
+        "platform.addWorker", name=name, capabilities=capabilities, tokenSha256=digest
+    )
     if as_json:
         print_json({**worker, "token": token})
     else:
@@ -40,7 +42,7 @@ def list_workers(as_json: Json = False) -> None:
 
     Example: memql worker list
     """
-    workers = call_platform("listWorkers")
+    workers = call_builtin("platform.listWorkers")
     if as_json:
         print_json(workers)
     else:
@@ -54,8 +56,5 @@ def remove(name: Name, as_json: Json = False) -> None:
 
     Example: memql worker remove printer
     """
-    removed = call_platform("removeWorker", name=name)
-    if as_json:
-        print_json(removed)
-    else:
-        print(f"Removed {name}.")
+    removed = call_builtin("platform.removeWorker", name=name)
+    print_result(removed, as_json, f"Removed {name}.")

@@ -72,7 +72,7 @@ async def find_run(runs: Runs, args: Payload) -> Payload:
         "artifacts": [
             {"id": one.id, "step": record.step.key, "path": one.path, "size": one.size}
             for record in run.steps
-            if record.outcome and record.outcome.status == "succeeded"
+            if record.outcome and record.outcome.is_pass
             for one in record.outcome.artifacts
         ],
     }

@@ -13,6 +13,7 @@ from memql.settings import read_settings
 from tests.e2e.proxy import serve
 from tests.harness import ROOT
 from tests.shipping import COMMIT, IMPORTS, Desk, build, ending, recipe
+from tests.unit.pipelines.support import Ci, manifest, stage
 
 TOKEN = "a-token-that-stays-secret"
 ASSEMBLE = """builtin assembleCandidate(version: "v1", drafts: [
@@ -243,3 +244,11 @@ def test_the_manuals_secret_declares_its_destinations(monkeypatch):
         "https://ghcr.io",
         "https://api.github.com",
     ]
+
+
+async def test_a_run_that_passed_by_repeating_its_failed_steps_can_be_released(app, desk):
+    ci, built = Ci(app), {"run": "echo the app > app.txt", "artifacts": ["app.txt"]}
+    await ci.declare(manifest(stage("build", all=built, flaky="test $MEMQL_ATTEMPT = 2")))
+    await ci.rerun(await ci.ended(await ci.start(sha="a" * 40)), failedOnly=True)
+    release = await desk.create("t.idle")
+    assert (release.get("errorCode"), len(release["awaiting"])) == (None, 1)

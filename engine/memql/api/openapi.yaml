@@ -263,7 +263,7 @@ components:
         dataMirroredTo: {type: array, items: {type: string}}
         origin:
           type: string
-          enum: [core, bundle, promoted, staged]
+          enum: [core, bundle]
           description: Where its source lives, which says nothing about its data.
         description: {type: string}
         schema: {type: object, additionalProperties: true, description: Its payload's JSON Schema.}

@@ -38,6 +38,12 @@ async def supervise(name: str, service: Service) -> None:
         delay = min(delay * 2, LONGEST_DELAY)
 
 
+async def supervise_all(services: Mapping[str, Service]) -> None:
+    async with asyncio.TaskGroup() as tasks:
+        for name, service in services.items():
+            tasks.create_task(supervise(name, service))
+
+
 async def apart(work: Coroutine[Any, Any, T]) -> T:
     """Awaits `work` in a task of its own, so that a cancellation always comes back as one.
 

@@ -88,8 +88,7 @@ class Effects:
         """The grant that covers the call, its effect, and how many of its kind may run at once."""
         settings, declared = self._settings, self._store.program.capabilities.get(capability)
         if declared and declared.origin == "core" and capability.startswith("integration."):
-            message = f"{capability} works only in a template that its native entry point runs"
-            raise Forbidden("scope_required", message)
+            raise _outside_its_scope(capability)
         if declared is None or declared.origin != "core":
             # A run may outlive the declaration of a capability that it uses.
             side_effect = declared.side_effect if declared else "exec"
@@ -112,8 +111,7 @@ class Effects:
                 destination = _declared("destination", name, settings.destinations)
                 sent = request(capability, arguments, destination, secrets)
                 return f"{capability}:{name}", sent, destination.concurrency
-        message = f"{capability} works only in a template that its native entry point runs"
-        raise Forbidden("scope_required", message)
+        raise _outside_its_scope(capability)
 
     def _admit(self, grant: str, effect: Effect, actor: Actor) -> None:
         if self._is_personal() and grant not in self._settings.user_grants.get(actor.user_id, ()):
@@ -146,6 +144,11 @@ class Effects:
 
         assert self._settings.worker_address
         await Gateway(self._store, self._registry, self._calls).serve(self._settings.worker_address)
+
+
+def _outside_its_scope(capability: str) -> Forbidden:
+    message = f"{capability} works only in a template that its native entry point runs"
+    return Forbidden("scope_required", message)
 
 
 def _declared(kind: str, name: str, declared: Mapping[str, T]) -> T:

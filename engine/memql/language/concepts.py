@@ -18,7 +18,7 @@ RESERVED_FIELDS: Final = frozenset(
 """In lower case: no payload field has one of these names, however it is capitalised."""
 
 DataState: TypeAlias = Literal["mirror", "origin", "native"]
-SourceOrigin: TypeAlias = Literal["core", "bundle", "promoted", "staged"]
+SourceOrigin: TypeAlias = Literal["core", "bundle"]
 TypeName: TypeAlias = Literal[
     "string", "bool", "int", "float", "datetime", "enum", "any", "object", "list", "map"
 ]

@@ -6,8 +6,6 @@ import uuid
 from collections import defaultdict
 from typing import Final
 
-from pydantic import BaseModel
-
 from memql.errors import Forbidden, MemqlError, TooLarge, Unavailable
 from memql.language.actors import Actor
 from memql.language.models import Provider
@@ -39,27 +37,6 @@ class Models:
         )
         self.meter = Meter(store.db)
         self.builtins = {AI: self._ai}
-
-    async def ask(
-        self,
-        prompt: str,
-        data: Payload,
-        actor: Actor,
-        *,
-        key: str,
-        schema: type[BaseModel] | None = None,
-        touches: frozenset[str] = frozenset(),
-    ) -> Value:
-        """The reply's text or, with a schema, an instance of it. See `send` for the key."""
-        found = resolve("prompt", self._store.program.prompts, prompt)
-        request = Request(
-            prompt=found,
-            messages=[{"role": "user", "content": rendered(found, data)}],
-            schema=schema.model_json_schema() if schema else None,
-            touches=touches,
-        )
-        reply = await self.send(request, actor, key)
-        return reply.as_model(schema) if schema else reply.as_text()
 
     async def send(self, request: Request, actor: Actor, key: str) -> Reply:
         """Tries each provider in turn, within the budget of the calling run, if that has one.

@@ -22,8 +22,9 @@ from memql.pipelines import logs
 from memql.pipelines.check_text import check_fields, failed_steps
 from memql.pipelines.credentials import SecretLookup
 from memql.pipelines.records import Run
-from memql.pipelines.repository import ReachSettings, github_of
+from memql.pipelines.repository import github_of
 from memql.pipelines.runs import Runs
+from memql.pipelines.settings import PipelineSettings
 from memql.settings import read_settings
 from memql.store.sql import statements
 
@@ -53,7 +54,7 @@ class Checks:
         self._pool = runs.db.pool
         self._ledger = ledger
         self._secrets = secrets
-        self._request_seconds = read_settings(ReachSettings).request_seconds
+        self._request_seconds = read_settings(PipelineSettings).request_seconds
 
     async def report(self, run: Run) -> None:
         source = run.spec.source

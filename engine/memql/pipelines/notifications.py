@@ -19,7 +19,7 @@ from memql.language.values import Payload, Value, encode_json
 from memql.pipelines.checks import ACTOR
 from memql.pipelines.credentials import SecretLookup, secret_value
 from memql.pipelines.records import Run
-from memql.pipelines.repository import ReachSettings
+from memql.pipelines.settings import PipelineSettings
 from memql.pipelines.steps import Outcome, Step
 from memql.settings import read_settings
 
@@ -51,7 +51,7 @@ class Notifier:
     def __init__(self, ledger: Ledger, secrets: SecretLookup) -> None:
         self._ledger = ledger
         self._secrets = secrets
-        self._settings = read_settings(ReachSettings)
+        self._settings = read_settings(PipelineSettings)
 
     async def notify(self, run: Run, step: Step, copy: Payload) -> Outcome:
         operation, post = f"pipeline run {run.id} {step.key}", self._post(run, step, copy)

@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from typing import Final
 
 from pydantic import ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from memql.effects.github import Access, GitHub
-from memql.effects.settings import Seconds
 from memql.errors import Invalid
 from memql.pipelines.credentials import SecretLookup, secret_named
 from memql.pipelines.git import Repository
+from memql.pipelines.settings import PipelineSettings
 from memql.resources.base import field_problems
 from memql.resources.pipeline import PipelineSpec
 from memql.resources.pipeline_source import Source
@@ -22,15 +21,6 @@ API_KEYS: Final = ("token", "appId", "privateKey")
 
 _client: Final = functools.lru_cache(maxsize=256)(GitHub)
 """Kept for an App's tokens, and for what is known of the rate limit."""
-
-
-class ReachSettings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="MEMQL_PIPELINE_", env_ignore_empty=True)
-
-    request_seconds: Seconds = 15
-    """The ceiling on a request to GitHub or to a channel."""
-    allow_loopback: bool = False
-    """Whether either may be plain HTTP, at a loopback address."""
 
 
 async def repository_of(source: Source, lookup: SecretLookup, allow_local: bool) -> Repository:
@@ -75,7 +65,7 @@ def _github(source: Source, secret: Mapping[str, str]) -> GitHub | None:
     credentials = {key: secret[key] for key in API_KEYS if key in secret}
     if not (source.on_github and credentials):
         return None
-    settings = read_settings(ReachSettings)
+    settings = read_settings(PipelineSettings)
     reach = {"seconds": settings.request_seconds, "allowLoopback": settings.allow_loopback}
     try:
         return _client(Access.model_validate(source.on_github.model_dump() | credentials | reach))

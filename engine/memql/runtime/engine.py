@@ -65,40 +65,38 @@ class Engine:
         self._prepared = asyncio.Event()
 
         revealed = {name: value.get_secret_value() for name, value in settings.secrets.items()}
-        self.store = Store(
-            db, compile_source, Ambient(variables=settings.variables, secrets=revealed)
-        )
-        self.reads = Reads(self.store)
+        ambient = Ambient(variables=settings.variables, secrets=revealed)
+        self.store = store = Store(db, compile_source, ambient)
+        self.reads = Reads(store)
         owner_key = settings.owner_key.get_secret_value() if settings.owner_key else None
-        self.keys = Keys(self.store, owner_key)
-        self.leases = Leases(db, self.store.hints, self._identity, mirror=lease_mirror())
-        self.sync = Sync(self.store, self.leases, connector_type)
-        self.effects = Effects(self.store, _is_personal_run)
-        builtins, perform = {**self.sync.builtins, **self.effects.builtins}, self.effects.perform
-        self.workflows = Workflows(self.store, self.reads, self.leases, builtins, perform)
+        self.keys = Keys(store, owner_key)
+        self.leases = Leases(db, store.hints, self._identity, mirror=lease_mirror())
+
+        self.sync = Sync(store, self.leases, connector_type)
+        self.effects = Effects(store, _is_personal_run)
+        ledger, perform = self.effects.ledger, self.effects.perform
         self.artifacts = Artifacts(db, artifact_directory)
-        self.artifact_service = ArtifactService(self.store, self.artifacts)
-        self.workflows.executors |= self.artifact_service.builtins
-        self.models = Models(self.store)
-        self.workflows.executors |= self.models.builtins
-        self.approvals = Approvals(self.store, self.reads)
-        self.workflows.executors |= self.approvals.builtins
+        self.artifact_service = ArtifactService(store, self.artifacts)
+        self.models = Models(store)
+        self.approvals = Approvals(store, self.reads)
         self.pipelines = Pipelines(
-            self.store,
-            self.leases,
-            self.effects.ledger,
-            self.artifacts,
-            credentials.named,
-            self.roles,
-            is_local,
+            store, self.leases, ledger, self.artifacts, credentials.named, self.roles, is_local
         )
-        self.workflows.executors |= self.pipelines.builtins
+        self.spine = Spine(store, self.models, self.approvals, self.artifacts, perform)
+
+        builtins = {
+            **self.sync.builtins,
+            **self.effects.builtins,
+            **self.artifact_service.builtins,
+            **self.models.builtins,
+            **self.approvals.builtins,
+            **self.pipelines.builtins,
+            **self.spine.builtins,
+            **Revisions(store, self.reads, self.approvals, self.models).builtins,
+            **Releases(store, self.approvals, self.artifacts, ledger).builtins,
+        }
+        self.workflows = Workflows(store, self.reads, self.leases, builtins, perform)
         self.workflows.scheduler.conditions |= self.pipelines.schedule_conditions
-        self.spine = Spine(self.store, self.models, self.approvals, self.artifacts, perform)
-        self.workflows.executors |= self.spine.builtins
-        revisions = Revisions(self.store, self.reads, self.approvals, self.models)
-        releases = Releases(self.store, self.approvals, self.artifacts, self.effects.ledger)
-        self.workflows.executors |= revisions.builtins | releases.builtins
 
     @property
     def is_ready(self) -> bool:

@@ -66,12 +66,12 @@ class Keys:
     def __init__(self, store: Store, owner_key: str | None) -> None:
         """The first owner's key is never stored: changing the setting is what revokes it."""
         self._store = store
-        self._owner = _digest(owner_key.strip()) if owner_key and owner_key.strip() else None
+        self._owner = token_digest(owner_key.strip()) if owner_key and owner_key.strip() else None
         self._trusted: dict[bytes, tuple[Actor, float]] = {}
         self._registered: set[str] = set()
 
     async def authenticate(self, key: str) -> Actor | None:
-        digest = _digest(key)
+        digest = token_digest(key)
         if self._owner and hmac.compare_digest(digest, self._owner):
             return OWNER
         trusted, now = self._trusted, time.monotonic()
@@ -139,15 +139,15 @@ class Keys:
 
 def _columns(grant: Grant, key: str) -> tuple[object, ...]:
     domains = grant.domains and sorted(set(grant.domains))
-    return _digest(key), grant.user, grant.role, grant.read_only, domains
+    return token_digest(key), grant.user, grant.role, grant.read_only, domains
+
+
+def token_digest(token: str) -> bytes:
+    return hashlib.sha256(token.encode(errors="surrogateescape")).digest()
 
 
 def _new_id() -> str:
     return secrets.token_hex(6)
-
-
-def _digest(key: str) -> bytes:
-    return hashlib.sha256(key.encode(errors="surrogateescape")).digest()
 
 
 def _require_owner(actor: Actor) -> None:

@@ -7,7 +7,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Final
 
-from memql.coordination.services import Service, supervise
+from memql.coordination.services import Service, supervise_all
 from memql.store.sql import statements
 from memql.sync import domains, pusher, timeline
 from memql.sync.contract import ConnectorError, Domain, NotServed
@@ -58,9 +58,7 @@ class Drain:
             for concept in term.concepts:
                 domain = binding.domains.get(concept, Domain(concept))
                 services[f"jobs of {concept}"] = Runner(term, line, mirror, domain).run
-        async with asyncio.TaskGroup() as tasks:
-            for name, service in services.items():
-                tasks.create_task(supervise(f"{term.name} {name}", service))
+        await supervise_all({f"{term.name} {name}": one for name, one in services.items()})
 
     async def _push(self) -> None:
         await Queue(self._term).seed()

@@ -9,7 +9,7 @@ from typing import Final
 
 from memql.coordination import claims
 from memql.coordination.leases import Leases
-from memql.coordination.services import Service, follow_program, supervise
+from memql.coordination.services import Service, follow_program, supervise_all
 from memql.language.actors import Actor
 from memql.language.constructs import Automation, Builtin, Logic
 from memql.language.program import find
@@ -101,9 +101,7 @@ class Workflows:
                 "pruning": self._prune,
             }
         try:
-            async with asyncio.TaskGroup() as tasks:
-                for name, service in services.items():
-                    tasks.create_task(supervise(name, service))
+            await supervise_all(services)
         finally:
             if BFF in roles:
                 with contextlib.suppress(Exception):  # stopping does not wait for the database

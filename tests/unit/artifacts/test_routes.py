@@ -11,7 +11,7 @@ import pytest
 from yarl import URL
 
 from memql.client import Client
-from memql.effects.artifacts import grants
+from memql.effects.artifacts import catalog, grants
 from memql.effects.artifacts.records import Producer
 from memql.effects.artifacts.uploads import upload
 from memql.errors import Conflict, Forbidden, NotFound, TooLarge, Unauthenticated
@@ -31,7 +31,7 @@ async def test_a_token_uploads_for_its_step_and_a_repeat_gives_the_same_receipt(
     token, data = await grants.issue(app.db, STEP, HOUR, 8 << 20), os.urandom(size)
     receipt = await upload(app.url, token, "out/a b+c&.txt", io.BytesIO(data))
     assert receipt == await upload(app.url, token, "out/a b+c&.txt", io.BytesIO(data))
-    [stored] = await app.engine.artifacts.of_run("run-1", "test.unit", 1)
+    [stored] = await catalog.of_run(app.db, "run-1", "test.unit", 1)
     assert stored.shown() == receipt
     assert (stored.owner, stored.path, stored.media_type) == ("ana", "out/a b+c&.txt", "text/plain")
     assert await downloaded(app.client, stored.id) == data

@@ -90,7 +90,7 @@ async def test_other_bytes_than_were_stated_are_kept_nowhere(artifacts, files, d
     with pytest.raises(Invalid, match="artifact_mismatch"):
         await artifacts.put(STEP, content(b"right"), stream(sent))
     await eventually(lambda: not files())
-    assert await artifacts.of_run("run-1") == [] and not await catalog.is_used(db)
+    assert await catalog.of_run(artifacts.db, "run-1") == [] and not await catalog.is_used(db)
     assert (await artifacts.put(STEP, content(b"right"), stream(b"right"))).status == "ready"
 
 
@@ -118,7 +118,7 @@ async def test_storage_that_damages_what_it_is_sent_earns_no_receipt(artifacts, 
         file.write(b"x")
     with pytest.raises(Conflict, match="artifact_corrupt"):
         await upload.finish()
-    assert files() == [] and await artifacts.of_run("run-1") == []
+    assert files() == [] and await catalog.of_run(artifacts.db, "run-1") == []
 
 
 async def test_of_two_uploads_at_once_the_first_to_finish_is_kept(artifacts, files):
@@ -194,7 +194,7 @@ async def test_a_writer_that_outlived_its_try_cannot_commit(artifacts, db):
     await age_every_try(db)
     with pytest.raises(Unavailable, match="artifact_overdue"):
         await frozen.finish()
-    assert await artifacts.of_run("run-1") == []
+    assert await catalog.of_run(artifacts.db, "run-1") == []
 
 
 async def test_a_tombstone_stops_a_writer_that_is_late(artifacts, files):
@@ -218,7 +218,7 @@ async def test_a_pinned_artifact_outlives_its_run_until_it_is_released(app, conn
         await artifacts.retire(pinned.id)
     await catalog.let_go(connection, "run-1")
     await sweep()
-    assert await artifacts.of_run("run-1") == [
+    assert await catalog.of_run(artifacts.db, "run-1") == [
         await pins.require(connection, "release 1", pinned.id)
     ]
 

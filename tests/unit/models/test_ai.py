@@ -7,6 +7,7 @@ import pytest
 from aiohttp import web
 
 from memql.errors import Conflict, Forbidden, Invalid, Unavailable
+from memql.models.messages import Request
 from memql.store.keys import OWNER
 from tests.harness import ROOT, free_port
 from tests.models import ModelServer, embeds, fails, says
@@ -122,8 +123,10 @@ async def test_rules_pick_a_policy_whose_providers_are_tried_in_turn(start, mode
 async def test_a_finished_call_is_paid_for_once_under_its_key(start, model):
     app = await start(bundle(model.provider()))
 
-    def ask(name, key):
-        return app.engine.models.ask("greet", {"name": name}, OWNER, key=key)
+    async def ask(name, key):
+        prompt = app.store.program.prompts["t.greet"]
+        request = Request(prompt=prompt, messages=[{"role": "user", "content": name}])
+        return (await app.engine.models.send(request, OWNER, key)).as_text()
 
     model.will(fails(500), "first", "second", "third")
     with pytest.raises(Unavailable):

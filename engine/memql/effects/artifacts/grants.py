@@ -1,6 +1,5 @@
 """Tokens that let one attempt at one step upload its artifacts, and do nothing else."""
 
-import hashlib
 import secrets
 from dataclasses import astuple, dataclass
 from datetime import timedelta
@@ -8,6 +7,7 @@ from datetime import timedelta
 from memql.effects.artifacts.records import Producer
 from memql.errors import Unauthenticated
 from memql.store.database import Database
+from memql.store.keys import token_digest
 from memql.store.sql import statements
 
 SQL = statements(__file__)
@@ -22,7 +22,9 @@ class Grant:
 
 async def issue(db: Database, producer: Producer, lifetime: timedelta, max_bytes: int) -> str:
     token = f"mql_upl_{secrets.token_urlsafe(32)}"
-    await db.pool.execute(SQL["issue"], _digest(token), *astuple(producer), max_bytes, lifetime)
+    await db.pool.execute(
+        SQL["issue"], token_digest(token), *astuple(producer), max_bytes, lifetime
+    )
     return token
 
 
@@ -31,12 +33,8 @@ async def revoke(db: Database, producer: Producer) -> None:
 
 
 async def authenticate(db: Database, token: str) -> Grant:
-    row = await db.pool.fetchrow(SQL["find"], _digest(token))
+    row = await db.pool.fetchrow(SQL["find"], token_digest(token))
     if row is None:
         raise Unauthenticated("unauthenticated", "the upload token is unknown, or its step is over")
     *producer, max_bytes = row
     return Grant(Producer(*producer), max_bytes)
-
-
-def _digest(token: str) -> bytes:
-    return hashlib.sha256(token.encode(errors="replace")).digest()

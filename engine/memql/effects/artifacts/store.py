@@ -90,11 +90,6 @@ class Artifacts:
         async with self.db.pool.acquire() as connection:
             return await catalog.find(connection, artifact_id)
 
-    async def of_run(
-        self, run: str, step: str | None = None, attempt: int | None = None
-    ) -> list[Artifact]:
-        return await catalog.of_run(self.db, run, step, attempt)
-
     async def read(self, artifact: Artifact) -> AsyncGenerator[bytes, None]:
         """Raises, before the last chunk, unless the bytes are the receipt's."""
         catalog.require_ready(artifact)

@@ -1,6 +1,5 @@
 """The workers that an owner has added. A worker's token opens its capabilities and nothing else."""
 
-import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from memql.errors import Conflict, Invalid, NotFound, Unauthenticated
 from memql.language.actors import Actor
 from memql.language.diagnostics import suggest
 from memql.language.values import Payload, Value
+from memql.store.keys import token_digest
 from memql.store.listing import present
 from memql.store.sql import statements
 from memql.store.store import Store
@@ -67,7 +67,7 @@ class Registry:
         return {"name": args["name"]}
 
     async def authenticate(self, token: str) -> Credential:
-        digest = hashlib.sha256(token.encode(errors="replace")).digest()
+        digest = token_digest(token)
         row = await self._pool.fetchrow(SQL["authenticate"], digest)
         if row is None:
             message = "no worker has that token; set MEMQL_WORKER_TOKEN from `memql worker add`"

@@ -5,7 +5,7 @@ from typing import Final
 from memql.language.program import Program
 from memql.pipelines import compiler
 from memql.pipelines.records import Run
-from memql.pipelines.repository import webhook_keys
+from memql.pipelines.source.access import webhook_keys
 from memql.resources.pipeline import Fault, LastRun, PipelineSpec, PipelineStatus
 from memql.resources.pipeline_run import PipelineRunSpec, PipelineRunStatus
 from memql.resources.refusals import Refused

@@ -8,8 +8,8 @@ from uuid import UUID
 
 from memql.errors import NotFound
 from memql.pipelines.records import Run, Trigger
-from memql.pipelines.repository import webhook_keys
 from memql.pipelines.runs import Runs
+from memql.pipelines.source.access import webhook_keys
 from memql.resources.pipeline import PipelineSpec
 from memql.resources.pipeline_run import PipelineRunSpec
 from memql.resources.refusals import Refused, refusal

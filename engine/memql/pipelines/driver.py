@@ -13,10 +13,10 @@ from memql.language.program import Program
 from memql.pipelines import metrics
 from memql.pipelines.compiler import fault_of
 from memql.pipelines.credentials import SecretLookup
-from memql.pipelines.hooks import Notify, Report
 from memql.pipelines.host import Host
 from memql.pipelines.journal import Journal
 from memql.pipelines.planning import Planner
+from memql.pipelines.ports import Notify, Report
 from memql.pipelines.records import Run
 from memql.pipelines.runs import TOPIC, Runs
 from memql.pipelines.steps import Outcome

@@ -10,9 +10,9 @@ from memql.language.actors import Actor
 from memql.language.scope import Ambient
 from memql.language.values import Payload, Value
 from memql.pipelines import templates
-from memql.pipelines.hooks import Notify, Report
 from memql.pipelines.journal import Journal
-from memql.pipelines.notices import write_notice
+from memql.pipelines.notifications.notices import write_notice
+from memql.pipelines.ports import Notify, Report
 from memql.pipelines.records import StepRecord
 from memql.pipelines.steps import STAGE_BLOCKED, Outcome, Step
 from memql.pipelines.templates import Pinned

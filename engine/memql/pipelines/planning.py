@@ -9,13 +9,13 @@ from memql.language.scope import Ambient
 from memql.language.values import Payload
 from memql.pipelines import compiler
 from memql.pipelines.credentials import SecretLookup
-from memql.pipelines.git import Repository
 from memql.pipelines.journal import Journal
 from memql.pipelines.manifest import Manifest
-from memql.pipelines.package import read_package
 from memql.pipelines.records import Plan, Run, Trigger
-from memql.pipelines.repository import repository_of
 from memql.pipelines.runs import Runs
+from memql.pipelines.source.access import repository_of
+from memql.pipelines.source.git import Repository
+from memql.pipelines.source.package import read_package
 from memql.pipelines.steps import PASSED_EARLIER, Outcome, Step
 from memql.pipelines.templates import Pinned, Template
 from memql.resources.pipeline_source import Source

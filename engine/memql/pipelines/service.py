@@ -13,15 +13,15 @@ from memql.errors import Conflict, Forbidden
 from memql.language.actors import Actor
 from memql.language.values import Payload, Value
 from memql.pipelines.builtins import Builtins
-from memql.pipelines.checks import Checks
 from memql.pipelines.credentials import SecretLookup
 from memql.pipelines.driver import Driver
-from memql.pipelines.local import LocalRunner
-from memql.pipelines.notifications import Notifier
-from memql.pipelines.polling import Poller
+from memql.pipelines.github.checks import Checks
+from memql.pipelines.github.webhooks import Webhooks
+from memql.pipelines.local.runner import LocalRunner
+from memql.pipelines.notifications.delivery import Notifier
 from memql.pipelines.runs import DECLARED_TOPIC, Runs
 from memql.pipelines.settings import PipelineSettings
-from memql.pipelines.webhooks import Webhooks
+from memql.pipelines.source.polling import Poller
 from memql.roles import AGENT, BFF
 from memql.settings import read_settings
 from memql.store.store import Store
@@ -71,7 +71,7 @@ class Pipelines:
             if AGENT in self._roles:
                 tasks.create_task(supervise(DRIVER_LEASE, self._drive))
                 tasks.create_task(supervise("pipeline checks", self._checks.serve))
-                tasks.create_task(supervise("new repositories", self._poller.meet_new_sources))
+                tasks.create_task(supervise("new repositories", self._poller.record_new_sources))
             if self._is_local:
                 tasks.create_task(self._run_steps())
 

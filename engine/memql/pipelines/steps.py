@@ -90,9 +90,9 @@ class Outcome(Status):
         if not unmatched:
             return outcome
         message = f"the command left no file that matches {', '.join(unmatched)}"
-        return outcome.spoiled_by(Fault(code="pipeline_artifact_missing", message=message))
+        return outcome.with_fault(Fault(code="pipeline_artifact_missing", message=message))
 
-    def spoiled_by(self, fault: Fault) -> Self:
+    def with_fault(self, fault: Fault) -> Self:
         """Fails a success. After a failure it is only a note: the first cause matters most."""
         if self.status != "succeeded":
             return self.model_copy(update={"notes": [*self.notes, fault]})

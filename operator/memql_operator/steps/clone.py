@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from memql.errors import MemqlError
-from memql.pipelines.git import Repository
+from memql.pipelines.source.git import Repository
 
 
 def main(workspace: str, url: str, sha: str) -> None:

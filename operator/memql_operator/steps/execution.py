@@ -104,7 +104,7 @@ class Execution:
         stored = await catalog.of_run(self._runs.db, producer.run, producer.step, producer.attempt)
         report = pod.collected
         outcome = outcome.with_artifacts(stored, [patterns[at] for at in report.unmatched])
-        return outcome.spoiled_by(report.fault) if report.fault else outcome
+        return outcome.with_fault(report.fault) if report.fault else outcome
 
     async def _clean_up(self) -> None:
         with contextlib.suppress(Outdated):

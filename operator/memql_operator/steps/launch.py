@@ -15,8 +15,8 @@ from memql.errors import Forbidden, MemqlError
 from memql.pipelines.collecting import MAX_BYTES
 from memql.pipelines.credentials import SecretLookup, secret_named
 from memql.pipelines.intents import UNCERTAIN, Intent, Intents
-from memql.pipelines.repository import clone_secret
 from memql.pipelines.runs import Runs
+from memql.pipelines.source.access import clone_secret
 from memql.pipelines.steps import Outcome
 from memql_operator.installation import Installation
 from memql_operator.kube import Kind, Kube, Object, Rejected, annotations_of, uid_of

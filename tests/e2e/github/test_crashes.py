@@ -6,7 +6,7 @@ import json
 import pytest
 import yaml
 
-from memql.pipelines.repository import webhook_keys
+from memql.pipelines.source.access import webhook_keys
 from memql.resources.pipeline import PipelineSpec
 from tests.e2e.github.double import app_secret
 from tests.e2e.github.events import KEY, push, signed

@@ -7,7 +7,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from memql.pipelines.check_text import check_fields
+from memql.pipelines.github.check_text import check_fields
 from memql.pipelines.records import Run
 from tests.unit.pipelines.triggered import manifest
 

@@ -8,8 +8,8 @@ from subprocess import PIPE
 import asyncssh
 import pytest
 
-from memql.pipelines import git
-from memql.pipelines.git import Head, Repository
+from memql.pipelines.source import git
+from memql.pipelines.source.git import Head, Repository
 from memql.resources.pipeline_source import Source
 from tests.gitserver import ENVIRONMENT, GitServer
 from tests.harness import eventually, free_port

@@ -6,7 +6,7 @@ import yaml
 from memql.errors import MemqlError
 from memql.pipelines import compiler
 from memql.pipelines.globs import Bucket
-from memql.pipelines.package import read_package
+from memql.pipelines.source.package import read_package
 from memql.resources.pipeline import PipelineSpec
 from memql.runtime.admission import compile_source
 from tests.harness import memql, program_source

@@ -2,7 +2,7 @@
 
 import pytest
 
-from memql.pipelines import notifications
+from memql.pipelines.notifications import delivery
 from memql.pipelines.records import Trigger
 from tests.unit.connectors.support import Server
 from tests.unit.effects.support import everything_stored
@@ -23,7 +23,7 @@ async def chat():
 @pytest.fixture
 def notify(start, chat, monkeypatch):
     """Runs a command and then a notification, and gives the latter's step."""
-    monkeypatch.setattr(notifications, "RETRY_SECONDS", (0, 0))
+    monkeypatch.setattr(delivery, "RETRY_SECONDS", (0, 0))
     for name, value in QUICK_REQUESTS.items():
         monkeypatch.setenv(name, value)
 

@@ -3,8 +3,8 @@
 import pytest
 
 from memql.errors import MemqlError
-from memql.pipelines.checks import Checks
-from memql.pipelines.notifications import Notifier
+from memql.pipelines.github.checks import Checks
+from memql.pipelines.notifications.delivery import Notifier
 from memql.pipelines.steps import Outcome
 from tests.harness import eventually
 from tests.unit.pipelines.support import IMPORTS, codes, manifest, recipe, stage, statuses, wait_for

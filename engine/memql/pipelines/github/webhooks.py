@@ -16,10 +16,10 @@ from memql.connectors.signatures import GITHUB
 from memql.errors import Conflict, Invalid, Unauthenticated
 from memql.language.values import Payload, parse_json
 from memql.pipelines.credentials import SecretLookup
-from memql.pipelines.pulls import Pull, supersede
+from memql.pipelines.github.pulls import Pull, supersede
 from memql.pipelines.records import Run, Trigger
-from memql.pipelines.repository import keyring_name, webhook_keys
 from memql.pipelines.runs import Runs
+from memql.pipelines.source.access import keyring_name, webhook_keys
 from memql.resources.pipeline import PipelineSpec
 from memql.resources.pipeline_source import Source
 from memql.store.sql import statements

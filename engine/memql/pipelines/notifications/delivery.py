@@ -16,8 +16,8 @@ from memql.effects.ledger import Ledger
 from memql.effects.remote import NOT_ACTED_ON, Remote, secure_url
 from memql.errors import Conflict, Unavailable
 from memql.language.values import Payload, Value, encode_json
-from memql.pipelines.checks import ACTOR
 from memql.pipelines.credentials import SecretLookup, secret_value
+from memql.pipelines.github.checks import ACTOR
 from memql.pipelines.records import Run
 from memql.pipelines.settings import PipelineSettings
 from memql.pipelines.steps import Outcome, Step

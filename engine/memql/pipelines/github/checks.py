@@ -19,12 +19,12 @@ from memql.effects.ledger import Ledger
 from memql.errors import Forbidden, MemqlError
 from memql.language.actors import Actor
 from memql.pipelines import logs
-from memql.pipelines.check_text import check_fields, failed_steps
 from memql.pipelines.credentials import SecretLookup
+from memql.pipelines.github.check_text import check_fields, failed_steps
 from memql.pipelines.records import Run
-from memql.pipelines.repository import github_of
 from memql.pipelines.runs import Runs
 from memql.pipelines.settings import PipelineSettings
+from memql.pipelines.source.access import github_of
 from memql.settings import read_settings
 from memql.store.sql import statements
 

@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from memql.effects.github import Access, GitHub
 from memql.errors import Invalid
 from memql.pipelines.credentials import SecretLookup, secret_named
-from memql.pipelines.git import Repository
 from memql.pipelines.settings import PipelineSettings
+from memql.pipelines.source.git import Repository
 from memql.resources.base import field_problems
 from memql.resources.pipeline import PipelineSpec
 from memql.resources.pipeline_source import Source

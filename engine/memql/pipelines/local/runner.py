@@ -14,10 +14,10 @@ from memql.errors import Conflict, MemqlError
 from memql.pipelines.collecting import collect
 from memql.pipelines.credentials import SecretLookup
 from memql.pipelines.intents import UNCERTAIN, Intent, Intents
+from memql.pipelines.local.process import READ_BYTES, Process
 from memql.pipelines.logs import StepLog
-from memql.pipelines.process import READ_BYTES, Process
-from memql.pipelines.repository import repository_of
 from memql.pipelines.runs import INTENTS_TOPIC, Runs
+from memql.pipelines.source.access import repository_of
 from memql.pipelines.steps import Outcome
 from memql.resources.pipeline import Fault
 
@@ -158,7 +158,7 @@ class _Job:
                     put = self._runner.artifacts.put_file(intent.producer, path, content)
                     stored.append(await put)
         except MemqlError as error:
-            outcome = outcome.spoiled_by(Fault(code=error.code, message=error.message))
+            outcome = outcome.with_fault(Fault(code=error.code, message=error.message))
         return outcome.with_artifacts(stored, unmatched)
 
     def _timed_out(self) -> Outcome:

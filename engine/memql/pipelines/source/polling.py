@@ -13,10 +13,10 @@ import prometheus_client
 
 from memql.errors import MemqlError, NotFound, Unavailable
 from memql.pipelines.credentials import SecretLookup
-from memql.pipelines.pulls import Pull, supersede
+from memql.pipelines.github.pulls import Pull, supersede
 from memql.pipelines.records import Run, Trigger
-from memql.pipelines.repository import github_of, repository_of
 from memql.pipelines.runs import DECLARED_TOPIC, Runs
+from memql.pipelines.source.access import github_of, repository_of
 from memql.resources.pipeline_source import Source
 from memql.store.sql import statements
 
@@ -46,23 +46,23 @@ class Poller:
     async def is_needed(self) -> bool:
         return bool(await self._pool.fetchval(SQL["is_needed"]))
 
-    async def meet_new_sources(self) -> None:
+    async def record_new_sources(self) -> None:
         """Takes each first look without waiting for a poll, since no commit before it runs."""
 
-        async def meet(name: str, source: Source) -> None:
+        async def first_look(name: str, source: Source) -> None:
             for part in (self._branch, self._pulls):
                 with contextlib.suppress(MemqlError):  # the poll will tell of it
                     async with self._turns:
                         await part(name, source, only_if_new=True)
 
-        met: dict[str, Source] = {}
+        known: dict[str, Source] = {}
         with self._runs.hints.watch(DECLARED_TOPIC) as news:
             async with asyncio.TaskGroup() as tasks:
                 while True:
-                    before, met = met, await self._sources()
-                    for name, source in met.items():
+                    before, known = known, await self._sources()
+                    for name, source in known.items():
                         if before.get(name) != source:
-                            tasks.create_task(meet(name, source))
+                            tasks.create_task(first_look(name, source))
                     await news.wait(IDLE_SECONDS)
 
     async def poll(self) -> list[str]:

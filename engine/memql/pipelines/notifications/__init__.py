@@ -1,0 +1,1 @@
+"""What a run tells a chat, and how that is sent."""

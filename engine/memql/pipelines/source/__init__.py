@@ -1,0 +1,1 @@
+"""A Pipeline's repository: reaching it, reading its manifest, and watching it for commits."""

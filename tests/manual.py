@@ -20,7 +20,7 @@ COMMAND = r"(?:^(?:\$ )?(?:\w+=\S+ )*|[&|] |\$\()memql (?=(.*))"
 
 
 def blocks(page, language):
-    """The text of each fenced block in that language, a pattern. `page` is under docs/."""
+    """The text of each fenced block in that language, a pattern. `page` is relative to docs/."""
     text = (DOCS / page).read_text(encoding="utf-8")
     found = re.findall(rf"^ *```(?:{language})\n(.*?)^ *```", text, re.DOTALL | re.MULTILINE)
     return [textwrap.dedent(block) for block in found]

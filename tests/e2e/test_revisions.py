@@ -111,7 +111,7 @@ async def model(stacks):
 def manual(tmp_path, monkeypatch, model):
     """Saves its bundle, and gives its commands."""
     text = (ROOT / "docs/workflows/revisions.md").read_text()
-    blocks = re.findall(r"```(?:memql|text)\n(.*?)```", text, re.DOTALL)
+    blocks = re.findall(r"```(?:memql|gotmpl)\n(.*?)```", text, re.DOTALL)
     names = ("providers.memql", "concepts.memql", "automations.memql", "rewrite.tmpl")
     (tmp_path / "wiki").mkdir()
     for name, block in zip(names, [model.provider(notes="@default"), *blocks], strict=True):

@@ -18,6 +18,7 @@ from tests.e2e.cluster.site import (
 )
 from tests.e2e.cluster.site import run as shell
 from tests.harness import ROOT
+from tests.manual import blocks
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -90,7 +91,7 @@ def test_logs_and_artifacts_outlive_the_job_and_its_secret(site, tmp_path):
 
 
 def test_the_example_in_the_docs_runs(site):
-    example = (ROOT / "docs/pipelines/pipeline-steps.md").read_text().split("```sh\n")[1].split("```")[0]
+    example = blocks("resources/pipelinerun.md", "sh")[0]
     here = f'kubectl() {{ command kubectl --namespace {site.namespace} "$@"; }}\n'
     assert shell("bash", "-ec", here + example, env=site.cluster.env).endswith("failure")
 

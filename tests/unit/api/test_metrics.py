@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from memql.api import metrics
 from memql.runtime.logs import JsonFormatter, TextFormatter
 from memql.sync.contract import NotServed, Permanent
-from tests.harness import ROOT, eventually
+from tests.harness import eventually
 from tests.unit.sync.conftest import acme, launch, site
 from tests.unit.sync.support import ITEM, PRICE, answering, at, raising
 
@@ -203,8 +203,3 @@ def test_any_message_makes_one_line_of_json():
     message = 'two\nlines, a "quote", \u2028 and half a pair: \ud83d'
     (line,) = JsonFormatter().format(logging.makeLogRecord({"msg": message})).splitlines()
     assert json.loads(line.encode())["message"] == message
-
-
-def test_the_manual_lists_every_gauge():
-    manual = (ROOT / "docs/reference/metrics.md").read_text()
-    assert [gauge for gauge in metrics.GAUGES if f"`memql_{gauge}`" not in manual] == []

@@ -229,7 +229,8 @@ def test_a_summary_uses_only_labels_that_its_alert_has(rendered):
 def test_every_alert_has_a_case_and_a_runbook(rendered):
     alerts = alerts_of(rendered)
     assert {f"Memql{case.alert}" for case in CASES.values() if case.alert} == alerts.keys()
-    headings = re.findall(r"^### (\w+)$", (ROOT / "docs/operations/runbooks.md").read_text(), re.MULTILINE)
+    runbooks = (ROOT / "docs/operations/runbooks.md").read_text()
+    headings = re.findall(r"^### (\w+)$", runbooks, re.MULTILINE)
     links = [rule["annotations"]["runbook_url"] for rule in alerts.values()]
     assert links == [f"docs/operations/runbooks.md#{heading.lower()}" for heading in headings]
 

@@ -25,7 +25,8 @@ from memql.errors import Invalid, Unavailable
 from tests.e2e.proxy import Proxy
 from tests.e2e.registry import run_server
 from tests.e2e.seaweed import ACCESS_KEY, seaweed  # noqa: F401
-from tests.harness import ROOT, eventually, free_port, install
+from tests.harness import eventually, free_port, install
+from tests.manual import blocks
 
 STEP = Producer("ana", "run-1", "build.image")
 GIB = 1 << 30
@@ -170,12 +171,12 @@ async def test_a_wrong_key_is_named_as_the_cause_and_never_shown(in_bucket):
 async def test_the_manual_works_as_written_and_dev_keeps_the_bytes_with_its_data(
     spawn, tmp_path, monkeypatch
 ):
-    blocks = re.findall(r"```\w+\n(.*?)```", (ROOT / "docs/pipelines/artifacts.md").read_text(), re.DOTALL)
-    (tmp_path / "report.yaml").write_text(blocks[0])
+    resource, commands, *_ = blocks("pipelines/artifacts.md", "yaml|sh")
+    (tmp_path / "report.yaml").write_text(resource)
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("MEMQL_ARTIFACT_DIRECTORY")
     dev = await spawn("dev", "report.yaml")
-    run, listing, get, retire = (shlex.split(s, comments=True)[1:] for s in blocks[1].splitlines())
+    run, listing, get, retire = (shlex.split(s, comments=True)[1:] for s in commands.splitlines())
 
     assert (await dev.cli(*run)).code == 0
     get[-1] = retire[-1] = (await dev.cli(*listing)).out.splitlines()[1].split()[0]

@@ -11,6 +11,7 @@ import yaml
 
 from memql.language.instants import parse_instant
 from tests.harness import ROOT, eventually
+from tests.manual import blocks
 from tests.unit.pipelines.support import (
     IMPORTS,
     Ci,
@@ -196,12 +197,11 @@ async def test_the_commands_follow_cancel_and_repeat_a_run(dev, project, tmp_pat
 
 
 async def test_the_manual_and_the_example_run_as_written(dev, project):
-    manual = (ROOT / "docs/pipelines/pipelines.md").read_text()
-    blocks = dict(re.findall(r"```(yaml|memql)\n(.*?)```", manual, re.DOTALL))
+    resources, workflow = blocks("pipelines/pipelines.md", "yaml|memql")
     shutil.copytree(ROOT / "examples" / "pipeline", project, dirs_exist_ok=True)
-    (project / "checks.yaml").write_text(blocks["yaml"])
+    (project / "checks.yaml").write_text(resources)
     (project / "manual").mkdir()
-    (project / "manual" / "automations.memql").write_text(blocks["memql"])
+    (project / "manual" / "automations.memql").write_text(workflow)
     ci = await dev()
 
     async def run(pipeline, **trigger):
@@ -214,7 +214,7 @@ async def test_the_manual_and_the_example_run_as_written(dev, project):
     logged = await ci.app.cli("pipeline", "logs", site["runId"], "publish.upload")
     assert (site["conclusion"], logged.out) == ("success", "uploading v1.0.0 with ***\n")
 
-    edited = blocks["yaml"].replace("    image:", "    workflow: backwards\n    image:")
+    edited = resources.replace("    image:", "    workflow: backwards\n    image:")
     (project / "checks.yaml").write_text(edited + "  event: release\n")
 
     async def reopened():

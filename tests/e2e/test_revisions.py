@@ -7,7 +7,8 @@ import shlex
 import pytest
 
 from memql.errors import Unavailable
-from tests.harness import OWNER_KEY, ROOT, eventually, install
+from tests.harness import OWNER_KEY, eventually, install
+from tests.manual import blocks
 from tests.models import ModelServer
 from tests.wiki import BUNDLE, PAGE, Wiki, decide, settled
 
@@ -110,14 +111,14 @@ async def model(stacks):
 @pytest.fixture
 def manual(tmp_path, monkeypatch, model):
     """Saves its bundle, and gives its commands."""
-    text = (ROOT / "docs/workflows/revisions.md").read_text()
-    blocks = re.findall(r"```(?:memql|gotmpl)\n(.*?)```", text, re.DOTALL)
+    files = blocks("workflows/revisions.md", "memql|gotmpl")
     names = ("providers.memql", "concepts.memql", "automations.memql", "rewrite.tmpl")
     (tmp_path / "wiki").mkdir()
-    for name, block in zip(names, [model.provider(notes="@default"), *blocks], strict=True):
+    for name, block in zip(names, [model.provider(notes="@default"), *files], strict=True):
         (tmp_path / "wiki" / name).write_text(block)
     monkeypatch.chdir(tmp_path)
-    return [shlex.split(line, comments=True) for line in re.findall(r"^memql (.*)", text, re.M)]
+    [script] = blocks("workflows/revisions.md", "sh")
+    return [shlex.split(line, comments=True) for line in re.findall(r"^memql (.*)", script, re.M)]
 
 
 async def test_a_model_is_asked_once_and_its_text_reviewed_twice(spawn, manual, model):

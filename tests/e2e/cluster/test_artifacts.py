@@ -1,12 +1,10 @@
 """The default artifact volume, with engines on several nodes."""
 
-import re
-
 import pytest
 
 from tests.e2e.cluster.pipelines import memql, pipeline, start
 from tests.e2e.cluster.site import is_ready, run, until
-from tests.harness import ROOT
+from tests.manual import blocks
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -43,10 +41,10 @@ def test_every_bff_serves_it(site):
 
 
 def test_the_manuals_backup_brings_back_lost_bytes(site, tmp_path):
-    back_up, restore = re.findall(r"^kubectl (.*)", (ROOT / "docs/pipelines/artifacts.md").read_text(), re.M)
+    back_up, restore = blocks("pipelines/artifacts.md", "sh")[1:]
 
     def shell(command):
-        script = f"cd {tmp_path} && kubectl -n {site.namespace} {command}"
+        script = f"cd {tmp_path} && kubectl -n {site.namespace} {command.removeprefix('kubectl ')}"
         run("sh", "-c", script, env=site.cluster.env)
 
     shell(back_up)

@@ -14,7 +14,8 @@ from memql.resources.pipeline import PipelineSpec
 from tests.e2e.github.double import TOKEN, app_secret
 from tests.e2e.github.events import KEY, event, pull, push, signed
 from tests.e2e.github.repository import FULL_NAME, pull_request
-from tests.harness import ROOT, eventually
+from tests.harness import eventually
+from tests.manual import blocks
 from tests.unit.connectors.support import Server
 from tests.unit.effects.support import everything_stored
 from tests.unit.pipelines.support import wait_for
@@ -271,8 +272,7 @@ async def test_a_verdict_reached_during_a_report_is_sent_after_it(shop, tmp_path
 
 
 async def test_the_manuals_example_runs_reports_and_notifies(github, git, start):
-    manual = (ROOT / "docs/pipelines/pipeline-triggers.md").read_text()
-    resource, commands = re.findall(r"```\w+\n(.*?)```", manual, re.DOTALL)
+    resource, commands = blocks("pipelines/pipeline-triggers.md", "yaml|sh")
     spec = yaml.safe_load(resource)["spec"]
     named = PipelineSpec.model_validate(spec).source.on_github.repository
     spec["source"] |= {"url": git.url, "github": {"repository": named, "apiUrl": github.url}}

@@ -15,7 +15,8 @@ from memql.errors import Conflict, Forbidden, NotFound
 from memql.store.keys import OWNER
 from memql.workflows.scoped import Recipe
 from tests.e2e.proxy import serve
-from tests.harness import ROOT, eventually
+from tests.harness import eventually
+from tests.manual import blocks
 
 BUNDLE = """
 use platform.builtins.{ approve, awaitApproval }
@@ -145,8 +146,7 @@ async def test_the_manuals_automation_tells_the_reviewers(start, stacks, monkeyp
 
     destinations = {"chat": {"url": await serve(stacks(), chat)}}
     monkeypatch.setenv("MEMQL_EFFECT_DESTINATIONS", json.dumps(destinations))
-    manual = (ROOT / "docs/workflows/approvals.md").read_text()
-    approval = await ask(await start(manual.split("```memql")[1].split("```")[0]))
+    approval = await ask(await start(*blocks("workflows/approvals.md", "memql")))
     told = await eventually(lambda: posted)
     assert told == [{"text": f"Please review: memql approval show {approval}"}]
 

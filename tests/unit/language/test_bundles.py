@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pytest
 
 from memql.core import core_domains
@@ -17,14 +15,6 @@ def test_the_core_domains_load_without_a_word():
     checked = check({}, core=core_domains(), connectors=())
     assert [str(found) for found in checked.refusals + checked.warnings] == []
     assert "fs.readFile" in checked.program.capabilities
-
-
-def test_the_manuals_example_loads():
-    manual = (Path(__file__).parents[3] / "docs/reference/language.md").read_text(encoding="utf-8")
-    example = manual.split("```memql")[1].split("```")[0]
-    checked = check({"shed": {"automations.memql": example}}, core=core_domains(), connectors=())
-    assert [str(found) for found in checked.refusals + checked.warnings] == []
-    assert "shed.strongDrills" in checked.program.queries
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ from aiohttp import web
 from memql.errors import Conflict, Forbidden, Invalid, Unavailable
 from memql.models.messages import Request
 from memql.store.keys import OWNER
-from tests.harness import ROOT, free_port
+from tests.harness import free_port
+from tests.manual import blocks
 from tests.models import ModelServer, embeds, fails, says
 
 BODIES = """
@@ -53,8 +54,7 @@ async def test_the_manuals_example_runs_with_its_key_and_nothing_ambient(start, 
         "OPENAI_CUSTOM_HEADERS": "X-Token: ambient",
     }.items():
         monkeypatch.setenv(name, value)
-    page = (ROOT / "docs/workflows/models.md").read_text()
-    source, template = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    source, template = blocks("workflows/models.md", "memql|gotmpl")
     source = re.sub(r"https://[^\"]+", model.url, source)
     app = await start({"t": {"logic.memql": source, "slogan.tmpl": template}})
 

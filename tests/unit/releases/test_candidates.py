@@ -11,7 +11,7 @@ from memql.errors import Conflict, Forbidden, Invalid, MemqlError
 from memql.releases.destinations import ReleaseSettings
 from memql.settings import read_settings
 from tests.e2e.proxy import serve
-from tests.harness import ROOT
+from tests.manual import blocks
 from tests.shipping import COMMIT, IMPORTS, Desk, build, ending, recipe
 from tests.unit.pipelines.support import Ci, manifest, stage
 
@@ -234,10 +234,8 @@ def test_destinations_that_are_not_json_are_named_with_the_place_of_the_fault(mo
 
 
 def test_the_manuals_secret_declares_its_destinations(monkeypatch):
-    manual = (ROOT / "docs/pipelines/releases.md").read_text()
-    for name, value in yaml.safe_load(manual.split("```yaml")[1].split("```")[0])[
-        "stringData"
-    ].items():
+    secret = yaml.safe_load(*blocks("pipelines/releases.md", "yaml"))
+    for name, value in secret["stringData"].items():
         monkeypatch.setenv(name, value)
     destinations = read_settings(ReleaseSettings).destinations
     assert [each.address["url"] for each in destinations.values()] == [

@@ -9,7 +9,7 @@ from memql.core import core_domains
 from memql.errors import Conflict, MemqlError
 from memql.spine.goals import any_kept
 from tests.goals import STORE, admit, answer, begin, failure, kind, pursue, until
-from tests.harness import ROOT
+from tests.manual import blocks
 from tests.models import calls
 
 SPINES = """
@@ -79,7 +79,7 @@ async def test_a_goal_keeps_its_built_in_recipes_through_an_upgrade(start, db, m
 
 
 async def test_the_manuals_spine_runs(store, model):
-    [source] = re.findall(r"```memql\n(.*?)```", (ROOT / "docs/workflows/spine.md").read_text(), re.DOTALL)
+    [source] = blocks("workflows/spine.md", "memql")
     app = await store(mine=source)
     model.will(kind(intent="task"), calls("listSoldOut"), "The kettle.")
     goal = await pursue(app.client, spine="frugal")

@@ -13,7 +13,7 @@ from typing import Final
 import uvloop
 from aiohttp import web
 
-from memql.coordination.release import Release
+from memql.coordination.helm import Release
 from memql.coordination.services import supervise
 from memql.runtime import logs
 from memql_operator import handlers, metrics

@@ -6,8 +6,8 @@ import logging
 from collections.abc import AsyncIterator
 from typing import Final
 
+from memql.coordination.helm import Release
 from memql.coordination.kubernetes import KubernetesLeases, Seen
-from memql.coordination.release import Release
 from memql.errors import Unavailable
 
 SCOPE: Final = "operator"

@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 from typing import Final, get_args
 
-from memql.coordination.release import Release
+from memql.coordination.helm import Release
 from memql.errors import MemqlError, Unavailable
 from memql.resources.api_key import ApiKeyStatus
 from memql.resources.base import GROUP

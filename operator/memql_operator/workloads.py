@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Final
 
-from memql.coordination.release import Release
+from memql.coordination.helm import Release
 from memql.language.constructs import ScheduleTrigger
 from memql.language.program import Program
 from memql.roles import AGENT, BFF, DRAIN, NODE_ROLES, PLANNER

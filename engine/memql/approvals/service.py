@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Final
 
-from memql.approvals.desk import Desk, topic
+from memql.approvals.decisions import Decisions, topic
 from memql.approvals.subjects import Approval, Subject, Terms
 from memql.errors import Forbidden, Invalid, NotFound
 from memql.language.actors import Actor
@@ -29,12 +29,12 @@ class Approvals:
     def __init__(self, store: Store, reads: Reads) -> None:
         self._store = store
         self._pool = store.db.pool
-        desk = Desk(store, reads)
+        decisions = Decisions(store, reads)
         self.builtins = {
-            "approvalsList": desk.list,
-            "approvalsShow": desk.show,
-            "approvalsApprove": desk.approve,
-            "approvalsReject": desk.reject,
+            "approvalsList": decisions.list,
+            "approvalsShow": decisions.show,
+            "approvalsApprove": decisions.approve,
+            "approvalsReject": decisions.reject,
         }
 
     async def ask(self, subject: Subject, terms: Terms) -> Approval:

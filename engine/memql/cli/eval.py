@@ -80,7 +80,7 @@ def _run_logic(checked: "Checked", name: str, scope: Scope) -> Value:
     import asyncio
 
     from memql.language.standalone import find_logic
-    from memql.workflows.values import run_logic
+    from memql.workflows.pure_logic import run_logic
 
     program, qualified = find_logic(checked, name)
     arguments = dict(scope.args)

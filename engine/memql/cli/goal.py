@@ -146,7 +146,7 @@ def _line(step: Payload) -> str:
     if "cause" in step:
         name, detail = f"recovery chose to {detail}", step["cause"]
     line = detail if name == "note" else f"{name}: {detail}" if detail else name
-    return _harmless(f"  {line or name}".replace("\n", " "))
+    return _without_controls(f"  {line or name}".replace("\n", " "))
 
 
 def _report(goal: Payload, as_json: bool) -> None:
@@ -159,17 +159,19 @@ def _report(goal: Payload, as_json: bool) -> None:
     tell(f"{goal['status'].capitalize()} after {usage['wallClockMs'] / 1000:.1f} s ({spent}).")
     if error := goal.get("error"):
         tell(
-            _harmless(f"error: {error.get('message', 'only its asker sees why')} [{error['code']}]")
+            _without_controls(
+                f"error: {error.get('message', 'only its asker sees why')} [{error['code']}]"
+            )
         )
     if isinstance(result.get("answer"), str):
-        print(_harmless(result["answer"]))
+        print(_without_controls(result["answer"]))
     elif result:
         print_json(result["answer"])
     if file := result.get("file"):
         tell(f"Stored as {file['name']}: memql artifact get {file['artifactId']}")
 
 
-def _harmless(said: str) -> str:
+def _without_controls(said: str) -> str:
     """A row can put escape sequences in a model's mouth, and a terminal would obey them."""
     controls = {*range(32), *range(127, 160)} - {ord("\n"), ord("\t")}
     return said.translate(dict.fromkeys(controls))

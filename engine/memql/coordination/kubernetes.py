@@ -20,8 +20,8 @@ from typing import Any, Final
 import aiohttp
 from yarl import URL
 
-from memql.coordination.leases import Mirror
-from memql.coordination.release import Release, ReleaseSettings
+from memql.coordination.helm import Release, ReleaseSettings
+from memql.coordination.leases import LeaseMirror
 from memql.errors import Unavailable
 from memql.settings import read_settings
 
@@ -119,7 +119,7 @@ class KubernetesLeases:
         return "-".join(filter(None, (self._release.name, readable, digest)))
 
 
-class LeaseMirror(Mirror):
+class KubernetesLease(LeaseMirror):
     """The Lease picks among the replicas that want a free row, and then shows who has that row.
 
     The row alone says when a term is over, so the Lease can be renewed seldom.
@@ -162,7 +162,7 @@ class LeaseMirror(Mirror):
         await self._leases.close()
 
 
-def lease_mirror() -> Callable[[str, str], Mirror]:
+def lease_mirror() -> Callable[[str, str], LeaseMirror]:
     """Outside a release's pods, leases are rows and no more."""
     release = read_settings(ReleaseSettings).release
-    return functools.partial(LeaseMirror, release) if release else Mirror
+    return functools.partial(KubernetesLease, release) if release else LeaseMirror

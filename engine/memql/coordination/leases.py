@@ -20,7 +20,7 @@ Work: TypeAlias = Callable[[Fence], Coroutine[Any, Any, None]]
 log = logging.getLogger(__name__)
 
 
-class Mirror:
+class LeaseMirror:
     """One lease as another system keeps it. This one is no system, so the row alone elects."""
 
     def __init__(self, name: str, holder: str) -> None:
@@ -48,7 +48,7 @@ class Leases:
         hints: Hints,
         holder: str,
         seconds: float = LEASE_SECONDS,
-        mirror: Callable[[str, str], Mirror] = Mirror,
+        mirror: Callable[[str, str], LeaseMirror] = LeaseMirror,
     ) -> None:
         self.holder = holder
         """This process, and no other that has had its pod's name."""
@@ -74,7 +74,7 @@ class Leases:
         finally:
             await mirror.close()
 
-    async def _acquire(self, name: str, mirror: Mirror) -> Fence | None:
+    async def _acquire(self, name: str, mirror: LeaseMirror) -> Fence | None:
         # Looking first keeps a standby from queueing the holder's writes behind the lock.
         last_holder, is_held = await self._db.pool.fetchrow(SQL["look"], name) or (None, False)
         if is_held or not await mirror.win(last_holder):
@@ -84,7 +84,7 @@ class Leases:
             epoch = await connection.fetchval(SQL["take"], name, self.holder, self._seconds)
         return None if epoch is None else Fence(name, epoch)
 
-    async def _serve(self, fence: Fence, work: Work, mirror: Mirror) -> bool:
+    async def _serve(self, fence: Fence, work: Work, mirror: LeaseMirror) -> bool:
         """Answers whether the work finished."""
         log.info("holding the lease %s (epoch %d)", fence.lease, fence.epoch)
         finished = False

@@ -9,7 +9,7 @@ from memql.language.constructs import Automation, Construct, EventTrigger, Mutat
 from memql.language.models import Prompt
 from memql.language.program import Program
 from memql.language.values import MISSING, Payload, without_nulls
-from memql.workflows.reach import call_graph
+from memql.workflows.call_graph import call_graph
 
 
 def rendered(prompt: Prompt, data: Payload) -> str:

@@ -82,7 +82,7 @@ class Models:
         if (step is None or step.is_personal) and not is_author(actor):
             message = "outside an installed logic or automation, `ai` needs a developer or an owner"
             raise Forbidden("role_required", message)
-        program = step.inner.program if step else self._store.program
+        program = step.substeps.program if step else self._store.program
         prompt = resolve("prompt", program.prompts, args["templateId"])
         admit_call(prompt, actor)
         content = rendered(prompt, args.get("data") or {})
@@ -99,7 +99,7 @@ class Models:
 
 def _within_reach(program: Program, step: CurrentStep | None) -> frozenset[str]:
     """Where the bodies do not show what the data came from, it may have come from anywhere."""
-    outermost = step.inner.lineage[0] if step else ""
+    outermost = step.substeps.lineage[0] if step else ""
     entry = program.automations.get(outermost) or program.logic.get(outermost)
     if entry is None or entry.origin == "core":
         return frozenset(program.concepts)

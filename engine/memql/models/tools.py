@@ -22,8 +22,8 @@ from memql.models.routing import AGENT_ROLE
 from memql.models.service import AI
 from memql.store import limits
 from memql.store.authorization import admit_call
+from memql.workflows.call_graph import call_graph, statements
 from memql.workflows.ports import admit_by_hand
-from memql.workflows.reach import call_graph, statements
 from memql.workflows.runs import own_name
 
 LONGEST_NAME: Final = 64

@@ -20,7 +20,7 @@ from memql.store import events
 from memql.store.database import Connection
 from memql.store.sql import statements
 from memql.store.store import Store
-from memql.workflows.replays import Chosen
+from memql.workflows.replays import PinnedRecipe
 from memql.workflows.runs import Failure
 
 SQL = statements(__file__)
@@ -32,7 +32,7 @@ class Candidate:
     content: Payload
     """The manifest as JSON. The id and all that is published come from this alone."""
     created_by: str
-    recipe: Chosen
+    recipe: PinnedRecipe
     lookups: Payload
     """What `findRun` answered, so that a replay chooses as the first pass did."""
     receipts: Payload
@@ -78,8 +78,8 @@ class Candidates:
         if row is None:
             return None
         manifest, created_by, recipe, lookups, receipts = row
-        chosen = msgspec.convert(recipe, Chosen)
-        return Candidate(decode_json(manifest), created_by, chosen, lookups, receipts)
+        pinned = msgspec.convert(recipe, PinnedRecipe)
+        return Candidate(decode_json(manifest), created_by, pinned, lookups, receipts)
 
     async def status(self, release_id: str) -> str:
         return str(await self._pool.fetchval(SQL["status"], release_id))

@@ -18,8 +18,8 @@ from memql.language.values import Payload, Value
 from memql.releases.destinations import Place
 from memql.releases.gates import Gated, Gates
 from memql.releases.manifest import Asset, Draft, Image, step
-from memql.workflows.inner import Inner
 from memql.workflows.ports import Executor
+from memql.workflows.substeps import Substeps
 
 Target = TypeVar("Target", Image, Draft)
 
@@ -32,7 +32,7 @@ PUBLISHING: Final = (
 class Publishing:
     """One replay's. A write that has its receipt is answered from that."""
 
-    def __init__(self, ledger: Ledger, gates: Gates, journal: Inner) -> None:
+    def __init__(self, ledger: Ledger, gates: Gates, journal: Substeps) -> None:
         self._journal = journal
         self._ledger = ledger
         self._gates = gates

@@ -24,12 +24,12 @@ from memql.releases.publishing import PUBLISHING, Publishing
 from memql.settings import read_settings
 from memql.store.sql import statements
 from memql.store.store import Store
-from memql.workflows.inner import Inner
 from memql.workflows.interpreter import Halt
 from memql.workflows.journal import interrupts
 from memql.workflows.ports import Executor
-from memql.workflows.replays import Chosen, replaying
+from memql.workflows.replays import PinnedRecipe, replaying
 from memql.workflows.runs import Failure
+from memql.workflows.substeps import Substeps
 
 SQL = statements(__file__)
 DEFAULT_RECIPE: Final = "platform.releases.publishRun"
@@ -67,7 +67,7 @@ class Releases:
     async def _create(self, args: Payload, actor: Actor) -> Value:
         require_releaser(actor)
         name = args.get("recipe") or DEFAULT_RECIPE
-        recipe = Chosen.of(self._store.programs.current, name, OPERATIONS, actor)
+        recipe = PinnedRecipe.of(self._store.programs.current, name, OPERATIONS, actor)
         inputs = without_nulls(args.get("inputs") or {})
         lookups: Payload = {}
 
@@ -114,7 +114,7 @@ class Releases:
         release_id, step = args["releaseId"], replaying(actor)
         try:
             if candidate := await self._candidates.take(release_id, step.run):
-                await self._replay(candidate, step.inner)
+                await self._replay(candidate, step.substeps)
         except Pending:
             if await self._candidates.status(release_id) == "retired":  # just as it asked
                 await self._approvals.close(KIND, release_id)
@@ -126,7 +126,7 @@ class Releases:
             await self._candidates.end(release_id, status, Failure.of(error))
         return None
 
-    async def _replay(self, candidate: Candidate, journal: Inner) -> None:
+    async def _replay(self, candidate: Candidate, journal: Substeps) -> None:
         async def assembled(_: Payload, __: Actor) -> Value:
             places = candidate.manifest.destinations.values()
             role = max((place["approverRole"] for place in places), key=RANKS.__getitem__)

@@ -8,7 +8,7 @@ from memql.language.actors import RANKS, Actor
 from memql.language.concepts import Concept
 from memql.language.diagnostics import suggest
 from memql.language.values import Payload, text
-from memql.store import leftovers
+from memql.store import dropped_fields
 from memql.store.reads import Reads
 from memql.store.store import Store
 from memql.store.writes import Change, Stored, Write
@@ -51,7 +51,7 @@ class Document:
         _require_small(after)
         if after == self.text_of(stored):
             raise Invalid("revision_empty", f"{self} already reads exactly so")
-        leftovers.validate(concept, stored.payload | {self.field: after}, stored.payload)
+        dropped_fields.validate(concept, stored.payload | {self.field: after}, stored.payload)
 
     def write(self, actor: Actor, version: int, after: str, provenance: Payload) -> Write:
         def change(concept: Concept, stored: Stored | None) -> Change:

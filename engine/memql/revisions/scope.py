@@ -17,7 +17,7 @@ from memql.store.sql import statements
 from memql.store.store import Store
 from memql.store.writer import Transaction
 from memql.store.writes import Stored
-from memql.workflows.replays import Chosen
+from memql.workflows.replays import PinnedRecipe
 
 SQL = statements(__file__)
 KIND: Final = "revision"
@@ -28,7 +28,7 @@ class Revision(msgspec.Struct):
     id: str
     document: Document
     version: int
-    recipe: Chosen
+    recipe: PinnedRecipe
     given: Payload
     draft: str | None
 

@@ -23,7 +23,7 @@ from memql.store.sql import statements
 from memql.store.store import Store
 from memql.workflows.context import require_person
 from memql.workflows.journal import interrupts
-from memql.workflows.replays import Chosen, replaying
+from memql.workflows.replays import PinnedRecipe, replaying
 from memql.workflows.runs import Failure
 
 SQL = statements(__file__)
@@ -61,7 +61,7 @@ class Revisions:
         given = {name: args.get(name) for name in ("text", "instruction", "reviewers")}
         if len(given["instruction"] or "") > MAX_INSTRUCTION:
             raise TooLarge("argument_invalid", f"instruction holds {MAX_INSTRUCTION} characters")
-        recipe = Chosen.of(loaded, args.get("recipe") or DEFAULT_RECIPE, OPERATIONS, actor)
+        recipe = PinnedRecipe.of(loaded, args.get("recipe") or DEFAULT_RECIPE, OPERATIONS, actor)
         proposal = document.concept, document.row_id, document.field, version, actor.user_id
         request = digest_of({"proposal": [*proposal, recipe.name], **given})
         if known := await self._pool.fetchval(SQL["requested"], request):

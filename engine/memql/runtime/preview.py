@@ -15,7 +15,7 @@ from memql.language.program import Program
 from memql.language.values import Payload, decode_json
 from memql.resources.connector import ConnectorSpec
 from memql.runtime.admission import Admission, admit
-from memql.store import leftovers
+from memql.store import dropped_fields
 from memql.store.database import Database
 from memql.store.links import link
 from memql.store.programs import Loaded, ProgramSource
@@ -92,7 +92,7 @@ async def revalidate(
 def _fault(concept: Concept, payload: Payload) -> str | None:
     """Why a write that changed nothing would be refused. Reports end up in logs: no values."""
     try:
-        leftovers.validate(concept, link(concept, payload), payload)
+        dropped_fields.validate(concept, link(concept, payload), payload)
     except Invalid as error:
         if error.code == "id_invalid":
             return "a relationship's field holds the id of another concept"

@@ -20,8 +20,8 @@ from memql.sync.contract import (
     Rejected,
     concepts_naming,
 )
+from memql.sync.gate import Gate
 from memql.sync.guard import Source
-from memql.sync.line import Line
 from memql.sync.mirror import News, Served, is_row_id, shown_id
 from memql.sync.settings import SyncSettings
 from memql.sync.texts import Redactor
@@ -60,10 +60,10 @@ class Trial:
             message = f"listing needs the Secret of {self._name}, with {', '.join(self._missing)}"
             raise Invalid("connector_unbound", f"{message}; give its YAML too")
         wanted, pages = [concept] if concept else mirrors, {}
-        async with self._line() as line:
+        async with self._gate() as gate:
             for each in wanted:
                 try:
-                    pages[each] = await line.page(each, cursor, None)
+                    pages[each] = await gate.page(each, cursor, None)
                 except NotServed:
                     if each == wanted[-1] and not pages:
                         raise
@@ -76,17 +76,17 @@ class Trial:
         """It calls no one and checks no signature, so it needs no Secret."""
         webhook = self._type.webhook(self._spec)
         kept = {name: headers[name] for name in headers if webhook and name in webhook.headers}
-        async with self._line() as line:
-            changes = await line.apply(Delivery("saved", kept, body, datetime.now(UTC)))
+        async with self._gate() as gate:
+            changes = await gate.apply(Delivery("saved", kept, body, datetime.now(UTC)))
         return {"records": [self._judged(change) for change in changes], "cursors": {}}
 
     @contextlib.asynccontextmanager
-    async def _line(self) -> AsyncIterator[Line]:
+    async def _gate(self) -> AsyncIterator[Gate]:
         secret = {**self._secret, **dict.fromkeys(self._missing, "")}
         try:
             connector = self._type.bind(self._name, self._spec, secret, self._concepts)
             try:
-                yield Line(connector, self._redact, SyncSettings())
+                yield Gate(connector, self._redact, SyncSettings())
             finally:
                 await connector.close()
         except ConnectorError as error:

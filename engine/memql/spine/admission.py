@@ -36,7 +36,7 @@ async def create_goal(store: Store, settings: GoalSettings, args: Payload, actor
     spine = await snapshot.freeze(loaded, args.get("spine") or DEFAULT_SPINE, asker, store.ambient)
 
     run = Run.new(ENTRY, "call", loaded.digest, asker)
-    run.role, run.cause = PLANNER, step.inner.cause if step else None
+    run.role, run.cause = PLANNER, step.substeps.cause if step else None
     run.define(loaded.program, loaded.program.automations[ENTRY])
     goal_id = new_id()
     async with store.db.transaction() as connection:

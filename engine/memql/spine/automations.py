@@ -18,8 +18,8 @@ from memql.spine.plans import Plan
 from memql.spine.pursuit import Pursuit
 from memql.store.programs import Loaded
 from memql.workflows import personal, results
+from memql.workflows.call_graph import call_graph, calls, statements
 from memql.workflows.interpreter import Budget, Interpreter
-from memql.workflows.reach import call_graph, calls, statements
 
 KINDS: Final = ("query", "mutation", "logic", "automation", "builtin")
 

@@ -98,7 +98,7 @@ class Pursuit:
 
     async def once(self, name: str, work: Callable[[], Awaitable[Value]]) -> Value:
         """The name is what the goal's progress shows."""
-        return await self._step.inner.once(self._key(name.split()[0]), name, work)
+        return await self._step.substeps.once(self._key(name.split()[0]), name, work)
 
     async def record(self, name: str, value: Value) -> Value:
         """Gives what was recorded the first time."""
@@ -142,7 +142,7 @@ class Pursuit:
                 [told] = self.request("planner.mendReply", {"problem": violation.message}).messages
                 request = request.after(reply, told["content"])
             work = partial(send, request, f"{self.goal.run}/{key}")
-            recorded = await self._step.inner.once(key, f"model {request.prompt.name}", work)
+            recorded = await self._step.substeps.once(key, f"model {request.prompt.name}", work)
             reply = msgspec.convert(recorded, Reply)
             return read(reply)
 
@@ -161,7 +161,7 @@ class Pursuit:
 
         async def take(key: str, _: MemqlError | None) -> Value:
             await self._require_authority()
-            return await self._step.inner.call(key, kind, target, args)
+            return await self._step.substeps.call(key, kind, target, args)
 
         result = await self._attempt("call", take, is_repeatable=is_whole)
         self.has_changed |= changes
@@ -176,7 +176,7 @@ class Pursuit:
 
         async def take(key: str, _: MemqlError | None) -> Value:
             operation = f"{self._step.operation}.{key.partition('~')[0]}"
-            return await self._step.inner.once(key, name, partial(work, operation))
+            return await self._step.substeps.once(key, name, partial(work, operation))
 
         return await self._attempt("effect", take, is_repeatable=True)
 

@@ -12,7 +12,7 @@ from memql.language.concepts import Concept
 from memql.language.constructs import Automation
 from memql.language.validation import storable
 from memql.language.values import Payload, Row, Value, encode_json, format_instant
-from memql.store import events, leftovers, outbox
+from memql.store import dropped_fields, events, outbox
 from memql.store.authorization import USER, admit_overwrite, admit_writer, guards_stored_rows
 from memql.store.database import Connection
 from memql.store.fences import Fence
@@ -184,7 +184,7 @@ class Batch:
                 await self._before_write(automations, row, write.actor)
             if concept.relationships:
                 row.payload = link(concept, row.payload)
-            leftovers.validate(concept, row.payload, stored.payload if stored else None)
+            dropped_fields.validate(concept, row.payload, stored.payload if stored else None)
         self._append(write, concept, slot, row, change, created_at)
         return row
 

@@ -18,7 +18,7 @@ BATCH: Final = 250
 
 async def check_copies(job: Progress) -> None:
     term, concept = job.term, job.term.concepts[job.concept]
-    if not job.line.connector.can_get(concept.id):
+    if not job.gate.connector.can_get(concept.id):
         raise NotServed(f"{term.name} cannot read its copies of {concept.id} back")
     table, queue = relation(concept.id), Queue(term)
     while rows := await term.store.db.pool.fetch(
@@ -52,7 +52,7 @@ def _has_drifted(job: Progress, ref: Ref, copy: Change) -> bool:
         return False
     if isinstance(copy, Rejected):
         job.counts["rejected"] += 1
-        job.differs(ref.id, "rejected", error=job.line.redact(copy.message))
+        job.differs(ref.id, "rejected", error=job.gate.redact(copy.message))
         return False
     if isinstance(copy, Gone):
         if missing := outbox.action(ref.known) == "upsert":

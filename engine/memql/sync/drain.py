@@ -11,8 +11,8 @@ from memql.coordination.services import Service, supervise_all
 from memql.store.sql import statements
 from memql.sync import domains, pusher, timeline
 from memql.sync.contract import ConnectorError, Domain, NotServed
+from memql.sync.gate import Gate
 from memql.sync.inbound import Inbound
-from memql.sync.line import Line
 from memql.sync.mirror import Mirror
 from memql.sync.queue import Queue
 from memql.sync.refetch import Refetcher
@@ -28,7 +28,7 @@ SUBSCRIBE_SECONDS: Final = 3600
 
 @dataclass(frozen=True, slots=True)
 class Bound:
-    line: Line
+    gate: Gate
     domains: Mapping[str, Domain]
     paused: bool
 
@@ -50,32 +50,32 @@ class Drain:
             "outbox": self._push,
         }
         if isinstance(binding, Bound) and not binding.paused:
-            line = binding.line
-            mirror = Mirror(term, line, binding.domains)
-            services["inbound"] = Inbound(term, line, mirror).run
-            services["refetch"] = Refetcher(term, line, mirror).run
-            services["subscriptions"] = partial(self._subscribe, line)
+            gate = binding.gate
+            mirror = Mirror(term, gate, binding.domains)
+            services["inbound"] = Inbound(term, gate, mirror).run
+            services["refetch"] = Refetcher(term, gate, mirror).run
+            services["subscriptions"] = partial(self._subscribe, gate)
             for concept in term.concepts:
                 domain = binding.domains.get(concept, Domain(concept))
-                services[f"jobs of {concept}"] = Runner(term, line, mirror, domain).run
+                services[f"jobs of {concept}"] = Runner(term, gate, mirror, domain).run
         await supervise_all({f"{term.name} {name}": one for name, one in services.items()})
 
     async def _push(self) -> None:
         await Queue(self._term).seed()
         binding = self._binding
         if isinstance(binding, Bound) and not binding.paused and self._term.settings.enabled:
-            await pusher.deliver(self._term, binding.line)
+            await pusher.deliver(self._term, binding.gate)
 
-    async def _subscribe(self, line: Line) -> None:
+    async def _subscribe(self, gate: Gate) -> None:
         failures = 0
         while True:
             try:
-                await line.ensure_subscriptions()
+                await gate.ensure_subscriptions()
             except NotServed:
                 return
             except ConnectorError as error:
                 failures += 1
-                self._subscription_error = line.redact(f"cannot subscribe to webhooks: {error}")
+                self._subscription_error = gate.redact(f"cannot subscribe to webhooks: {error}")
                 await asyncio.sleep(self._term.settings.backoff(failures))
             else:
                 failures, self._subscription_error = 0, None
@@ -107,6 +107,6 @@ class Drain:
             return "delivery is off, because MEMQL_SYNC_ENABLED is false"
         if is_mirror and concept not in binding.domains:
             return f"nothing fills this mirror; add {concept} to the Connector {term.name}"
-        if outage := binding.line.outage:
-            return binding.line.redact(outage)
+        if outage := binding.gate.outage:
+            return binding.gate.redact(outage)
         return self._subscription_error if is_mirror else None

@@ -11,8 +11,8 @@ from memql.store.floors import Floor
 from memql.store.sql import statements
 from memql.sync import erasures, staging
 from memql.sync.contract import ConnectorError, Delivery, NotServed, Permanent
+from memql.sync.gate import Gate
 from memql.sync.guard import Source, micros
-from memql.sync.line import Line
 from memql.sync.mirror import Mirror, News, is_row_id, shown_id
 from memql.sync.term import Term
 
@@ -38,8 +38,8 @@ class _Request:
 
 
 class Inbound:
-    def __init__(self, term: Term, line: Line, mirror: Mirror) -> None:
-        self._term, self._line, self._mirror = term, line, mirror
+    def __init__(self, term: Term, gate: Gate, mirror: Mirror) -> None:
+        self._term, self._gate, self._mirror = term, gate, mirror
 
     async def run(self) -> None:
         term, floor = self._term, Floor(lag=2 * staging.UNROUTED_SECONDS)
@@ -69,12 +69,12 @@ class Inbound:
             request.error = Permanent("the drain stopped each time that it was being applied")
             return
         try:
-            changes = await self._line.apply(request.delivery)
+            changes = await self._gate.apply(request.delivery)
         except ConnectorError as error:
             request.error = error
         else:
             received = micros(request.delivery.received_at)
-            source = Source("webhook", received, origin_away=self._line.outage is not None)
+            source = Source("webhook", received, origin_away=self._gate.outage is not None)
             request.news = [News(change, source, request.is_repeat) for change in changes]
 
     async def _commit(self, requests: list[_Request]) -> None:
@@ -108,7 +108,7 @@ class Inbound:
         counts["ignoredCount"] = int(not request.news and not request.error)
         error = delay = None
         if request.error:
-            error = self._line.redact(request.error)
+            error = self._gate.redact(request.error)
             final = isinstance(request.error, Permanent | NotServed)
             if not final and request.attempts < settings.inbound_max_attempts:
                 delay = settings.backoff(request.attempts)

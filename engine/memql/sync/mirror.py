@@ -18,8 +18,8 @@ from memql.store.sql import statements
 from memql.store.writer import Transaction
 from memql.sync import guard
 from memql.sync.contract import Change, Domain, Gone, Record, Ref, Rejected
+from memql.sync.gate import Gate, batches
 from memql.sync.guard import Outcome, Source
-from memql.sync.line import Line, batches
 from memql.sync.term import Term
 from memql.sync.texts import printable
 
@@ -95,12 +95,12 @@ class News:
 
 
 class Mirror:
-    def __init__(self, term: Term, line: Line, domains: Mapping[str, Domain]) -> None:
+    def __init__(self, term: Term, gate: Gate, domains: Mapping[str, Domain]) -> None:
         self._name = term.name
         self._actor = connector_actor(term.name)
-        self._redact = line.redact
+        self._redact = gate.redact
         self._served = {
-            concept.id: Served(domain.version_field, line.connector.can_get(concept.id))
+            concept.id: Served(domain.version_field, gate.connector.can_get(concept.id))
             for concept in term.concepts.values()
             if concept.data_origin == term.name and (domain := domains.get(concept.id))
         }

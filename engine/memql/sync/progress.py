@@ -12,15 +12,8 @@ import asyncpg
 from memql.language.values import Payload
 from memql.store.sql import statements
 from memql.store.writer import Transaction
-from memql.sync.contract import (
-    Change,
-    ConnectorError,
-    NotServed,
-    Outage,
-    Permanent,
-    Ref,
-)
-from memql.sync.line import LONGEST_PROBE_SECONDS, Line, unfetched
+from memql.sync.contract import Change, ConnectorError, NotServed, Outage, Permanent, Ref
+from memql.sync.gate import LONGEST_PROBE_SECONDS, Gate, unfetched
 from memql.sync.term import Term
 
 T = TypeVar("T")
@@ -38,8 +31,8 @@ class Paused(Exception):
 
 
 class Progress:
-    def __init__(self, term: Term, line: Line, job: asyncpg.Record) -> None:
-        self.term, self.line = term, line
+    def __init__(self, term: Term, gate: Gate, job: asyncpg.Record) -> None:
+        self.term, self.gate = term, gate
         self.id: int = job["id"]
         self.concept: str = job["concept"]
         self.kind: str = job["kind"]
@@ -53,12 +46,12 @@ class Progress:
         self._saved_differences = len(self._differences)
 
     @classmethod
-    async def start(cls, term: Term, line: Line, job: int, mapping: str) -> Self:
+    async def start(cls, term: Term, gate: Gate, job: int, mapping: str) -> Self:
         """Goes on from what was saved, unless records would now map differently."""
         async with term.transaction() as transaction:
             await transaction.connection.execute(SQL["rewind"], job, mapping)
             (row,) = await transaction.connection.fetch(SQL["start"], job)
-        return cls(term, line, row)
+        return cls(term, gate, row)
 
     @contextlib.asynccontextmanager
     async def step(self) -> AsyncIterator[Transaction]:
@@ -79,7 +72,7 @@ class Progress:
             self._differences.append({"id": row_id, "kind": how, "fields": sorted(fields), **more})
 
     async def finish(self, status: Literal["complete", "failed", "skipped"], why: object) -> None:
-        error = None if why is None else self.line.redact(why)
+        error = None if why is None else self.gate.redact(why)
         async with self.term.transaction() as transaction:
             execute = transaction.connection.execute
             await execute(SQL["finish"], self.id, status, error)
@@ -94,10 +87,10 @@ class Progress:
                 return await call()
             except ConnectorError as error:
                 # An outage that was already long when the job began counts against it.
-                earlier = self.line.failed_probes if isinstance(error, Outage) else 0
+                earlier = self.gate.failed_probes if isinstance(error, Outage) else 0
                 if max(tries, earlier) >= _tries_allowed(error):
                     raise
-                if not isinstance(error, Outage):  # for which the line makes us wait
+                if not isinstance(error, Outage):  # for which the gate makes us wait
                     await self._show(error)
                     delay = self.term.settings.backoff(tries)
                     await asyncio.sleep(min(delay, LONGEST_PROBE_SECONDS))
@@ -110,7 +103,7 @@ class Progress:
         async def advance() -> None:
             asked = [ref for ref in refs if ref.id not in answers]
             errors.clear()
-            for ref, answer in zip(asked, await self.line.get(asked), strict=True):
+            for ref, answer in zip(asked, await self.gate.get(asked), strict=True):
                 if isinstance(answer, Permanent):
                     answers[ref.id] = unfetched(ref, answer)
                 elif isinstance(answer, ConnectorError):
@@ -131,7 +124,7 @@ class Progress:
     async def _show(self, error: ConnectorError) -> None:
         """Until the next step, since a slow origin takes a long time to fail the job."""
         async with self.term.transaction() as transaction:
-            await transaction.connection.execute(SQL["show"], self.id, self.line.redact(error))
+            await transaction.connection.execute(SQL["show"], self.id, self.gate.redact(error))
 
 
 def _tries_allowed(error: ConnectorError) -> int:

@@ -15,7 +15,7 @@ from memql.store.database import is_outage
 from memql.store.fences import LeaseLost
 from memql.store.hints import Signal
 from memql.sync.contract import ConnectorError, NotServed, Outage, Permanent, Pushed
-from memql.sync.line import Line, batches
+from memql.sync.gate import Gate, batches
 from memql.sync.queue import Claim, Queue, Setback
 from memql.sync.term import Term
 from memql.sync.texts import printable
@@ -32,22 +32,22 @@ CLOSED: Final = Counter(
 log = logging.getLogger(__name__)
 
 
-async def deliver(term: Term, line: Line) -> None:
+async def deliver(term: Term, gate: Gate) -> None:
     with term.store.hints.watch(outbox.topic(term.name)) as signal:
-        await _Pusher(term, line, signal).run()
+        await _Pusher(term, gate, signal).run()
 
 
 class _Pusher:
-    def __init__(self, term: Term, line: Line, signal: Signal) -> None:
-        self._term, self._line, self._signal = term, line, signal
+    def __init__(self, term: Term, gate: Gate, signal: Signal) -> None:
+        self._term, self._gate, self._signal = term, gate, signal
         self._settings = term.settings
         self._queue = Queue(term)
         self._loop = asyncio.get_running_loop()
         half_claim = term.settings.claim_ttl_seconds / 2
-        self._timeout = min(line.connector.timeout, half_claim)
+        self._timeout = min(gate.connector.timeout, half_claim)
         self._slack = min(SLACK_SECONDS, half_claim)
         self._sizes = {
-            concept.id: line.connector.push_batch(concept.id)
+            concept.id: gate.connector.push_batch(concept.id)
             for concept in term.concepts.values()
             if concept.mirrored_to
         }
@@ -84,8 +84,8 @@ class _Pusher:
     async def _turn(self) -> None:
         while not self._stopping:
             await self._record()
-            if not self._line.is_open:
-                await self._signal.wait(self._line.until_open())
+            if not self._gate.is_open:
+                await self._signal.wait(self._gate.until_open())
             elif self._room() < 1:
                 await self._signal.wait(self._settings.poll_seconds)
             elif not await self._claim():
@@ -112,18 +112,18 @@ class _Pusher:
         for concept, own in by_concept.items():
             for call in batches(own, self._sizes[concept]):
                 self._enqueue(start_by, call)
-        idle = self._line.connector.concurrency - len(self._workers)
+        idle = self._gate.connector.concurrency - len(self._workers)
         for _ in range(min(idle, len(self._calls))):
             self._workers.add(asyncio.create_task(self._work()))
         await asyncio.sleep(0)  # the calls leave before the database is asked again
         return seen >= wanted or bool(self._setbacks)
 
     def _room(self) -> int:
-        if self._line.outage:
+        if self._gate.outage:
             return 1
         if self._waiting > self._recent / 2:
             return 0
-        idle = self._line.connector.concurrency - len(self._workers)
+        idle = self._gate.connector.concurrency - len(self._workers)
         room = idle * max(self._sizes.values(), default=1) + int(self._recent) - self._waiting
         return min(room, self._settings.batch_size)
 
@@ -136,10 +136,10 @@ class _Pusher:
             while self._calls:
                 start_by, call = self._calls.popleft()
                 self._waiting -= len(call)
-                if self._stopping or not self._line.is_open or self._loop.time() > start_by:
+                if self._stopping or not self._gate.is_open or self._loop.time() > start_by:
                     self._release(call)
                 else:
-                    self._note(call, await self._line.push(call, self._timeout))
+                    self._note(call, await self._gate.push(call, self._timeout))
                 if call[0].suspect:
                     self._has_suspect = False
                 if self._waiting <= self._recent / 2:
@@ -157,7 +157,7 @@ class _Pusher:
                 self._setbacks.append(self._setback(claim, answer))
 
     def _setback(self, claim: Claim, error: ConnectorError) -> Setback:
-        settings, text = self._settings, self._line.redact(error)
+        settings, text = self._settings, self._gate.redact(error)
         if isinstance(error, Outage):
             return Setback(claim, text, refund=True)
         if isinstance(error, NotServed):

@@ -8,8 +8,8 @@ from asyncpg import Record as Doubt
 from memql.language.values import Payload
 from memql.store.sql import statements
 from memql.sync.contract import ConnectorError, Gone, NotServed, Outage, Permanent, Ref
+from memql.sync.gate import Gate, unfetched
 from memql.sync.guard import Source, micros
-from memql.sync.line import Line, unfetched
 from memql.sync.mirror import Mirror, News, refetch_topic
 from memql.sync.term import Term, outward
 
@@ -18,14 +18,14 @@ BATCH: Final = 200
 
 
 class Refetcher:
-    def __init__(self, term: Term, line: Line, mirror: Mirror) -> None:
-        self._term, self._line, self._mirror = term, line, mirror
+    def __init__(self, term: Term, gate: Gate, mirror: Mirror) -> None:
+        self._term, self._gate, self._mirror = term, gate, mirror
 
     async def run(self) -> None:
         term = self._term
         with term.store.hints.watch(refetch_topic(term.name)) as signal:
             while True:
-                await self._line.ready()
+                await self._gate.ready()
                 by_concept = defaultdict(list)
                 for doubt in await term.store.db.pool.fetch(SQL["due"], term.name, BATCH):
                     by_concept[doubt["concept"]].append(doubt)
@@ -47,8 +47,8 @@ class Refetcher:
         news: list[News] = []
         answered: list[Payload] = []
         unanswered: list[Payload] = []
-        for doubt, ref, answer in zip(doubts, refs, await self._line.get(refs), strict=True):
-            if not self._line.connector.can_get(concept):  # an erasure asks without knowing that
+        for doubt, ref, answer in zip(doubts, refs, await self._gate.get(refs), strict=True):
+            if not self._gate.connector.can_get(concept):  # an erasure asks without knowing that
                 answered.append({"id": doubt["row_id"], "asked": doubt["doubts"]})
                 continue
             if isinstance(answer, Outage) and doubt["deleted_at"]:
@@ -80,6 +80,6 @@ class Refetcher:
         return {
             "id": doubt["row_id"],
             "tries": attempts,
-            "error": self._line.redact(error),
+            "error": self._gate.redact(error),
             "delay": delay,
         }

@@ -14,7 +14,7 @@ from memql.store.sql import statements
 from memql.sync import jobs, timeline
 from memql.sync.contract import ConnectorError, Domain, NotServed
 from memql.sync.copies import check_copies
-from memql.sync.line import Line
+from memql.sync.gate import Gate
 from memql.sync.mirror import Mirror
 from memql.sync.progress import Paused, Progress
 from memql.sync.sweep import Sweep
@@ -28,8 +28,8 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, term: Term, line: Line, mirror: Mirror, domain: Domain) -> None:
-        self._term, self._line, self._mirror, self._domain = term, line, mirror, domain
+    def __init__(self, term: Term, gate: Gate, mirror: Mirror, domain: Domain) -> None:
+        self._term, self._gate, self._mirror, self._domain = term, gate, mirror, domain
         self._is_mirror = mirror.serves(domain.concept)
         self._unserved: set[str] = set()
         """Kinds of job that this binding has declined. The next one may not."""
@@ -77,7 +77,7 @@ class Runner:
 
     async def _run(self, job_id: int, history: Sequence[Record]) -> None:
         term = self._term
-        job = await Progress.start(term, self._line, job_id, self._domain.mapping)
+        job = await Progress.start(term, self._gate, job_id, self._domain.mapping)
         read_up_to = _read_up_to(history) if job.kind == "poll" else None
         try:
             if self._is_mirror:
@@ -95,7 +95,7 @@ class Runner:
             if is_outage(error):
                 raise
             why = error if isinstance(error, ConnectorError) else repr(error)
-            log.warning("%s of %s failed: %s", job.kind, job.concept, self._line.redact(why))
+            log.warning("%s of %s failed: %s", job.kind, job.concept, self._gate.redact(why))
             await job.finish("failed", why)
         else:
             await job.finish("complete", None)

@@ -20,7 +20,7 @@ from memql.sync import erasures, staging
 from memql.sync.builtins import Builtins
 from memql.sync.contract import ConnectorType, Webhook, concepts_naming
 from memql.sync.drain import Bound, Drain
-from memql.sync.line import Line
+from memql.sync.gate import Gate
 from memql.sync.settings import SyncSettings
 from memql.sync.term import Term
 from memql.sync.texts import Redactor
@@ -106,7 +106,7 @@ class Sync:
         finally:
             if isinstance(binding, Bound):
                 with contextlib.suppress(Exception):  # nothing depends on how it ends
-                    await asyncio.wait_for(binding.line.connector.close(), 1)
+                    await asyncio.wait_for(binding.gate.connector.close(), 1)
 
     def _bind(self, name: str, loaded: Loaded, secret: Mapping[str, str]) -> Bound | str:
         """Gives the reason where it cannot."""
@@ -126,7 +126,7 @@ class Sync:
             return redact(
                 error.message if isinstance(error, MemqlError) else str(error) or repr(error)
             )
-        return Bound(Line(connector, redact, self._settings), domains, spec.paused)
+        return Bound(Gate(connector, redact, self._settings), domains, spec.paused)
 
     def _webhook_finder(self, loaded: Loaded) -> Callable[[str], Webhook]:
         return functools.cache(functools.partial(self._find_webhook, loaded))

@@ -11,8 +11,8 @@ from memql.store.relations import relation
 from memql.store.sql import statements
 from memql.store.writer import Transaction
 from memql.sync.contract import ConnectorError, Gone, Page, Permanent, Ref
+from memql.sync.gate import batches
 from memql.sync.guard import Source, learned_at, micros
-from memql.sync.line import batches
 from memql.sync.mirror import Mirror, News, is_row_id, shown_id
 from memql.sync.progress import Progress
 from memql.sync.term import outward
@@ -29,7 +29,7 @@ class Sweep:
         self._job, self._mirror, self._since = job, mirror, since
         self._term = job.term
         self._rows = relation(job.concept)
-        self._can_get = job.line.connector.can_get(job.concept)
+        self._can_get = job.gate.connector.can_get(job.concept)
 
     async def run(self) -> None:
         job = self._job
@@ -86,9 +86,9 @@ class Sweep:
         job = self._job
 
         async def read() -> tuple[Page, Source]:
-            await job.line.ready()
+            await job.gate.ready()
             source = Source("listing", micros(await self._term.now()), force=job.force)
-            return await job.line.page(job.concept, cursor, self._since), source
+            return await job.gate.page(job.concept, cursor, self._since), source
 
         page, source = await job.patiently(read)
         if cursor is not None and page.cursor == cursor:

@@ -9,7 +9,7 @@ from uuid import UUID, uuid4, uuid5
 from memql.errors import Forbidden, Unavailable
 from memql.language.actors import Actor
 from memql.language.values import Value
-from memql.workflows.inner import Inner
+from memql.workflows.substeps import Substeps
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +19,7 @@ class CurrentStep:
     """The same across retries and resumes."""
     is_personal: bool
     """Whether the run began in a user's own automation, and not in an installed bundle."""
-    inner: Inner
+    substeps: Substeps
 
     @property
     def outermost_run(self) -> UUID:

@@ -17,14 +17,14 @@ from memql.store.reads import Reads
 from memql.store.store import Store
 from memql.store.writes import Checkpoint
 from memql.workflows import modes, preconditions, results
+from memql.workflows.call_graph import calls
 from memql.workflows.context import CurrentStep, as_step
-from memql.workflows.inner import Inner
 from memql.workflows.interpreter import Budget, Halt, Interpreter
 from memql.workflows.journal import Interrupted, Journal, Log, interrupts
 from memql.workflows.ports import Ports, admit_by_name, capability_arguments
-from memql.workflows.reach import calls
 from memql.workflows.runs import Cause, Ending, Failure, Run, Step, own_name
 from memql.workflows.settings import AutomationSettings
+from memql.workflows.substeps import Substeps
 
 MAX_CALL_DEPTH: Final = 32
 _RETRY: Final = re.compile(r"~\d+")
@@ -208,8 +208,10 @@ class Execution(Interpreter):
             work = partial(ports.builtin, program.builtins[step.target], args, run.actor)
         self._note(step, key, "running")
         await self._flush_if(True)
-        inner = Inner(program, self._lineage, self._cause, self._log, self._once, key, step.line)
-        current = CurrentStep(run.id, operation, run.source is not None, inner)
+        substeps = Substeps(
+            program, self._lineage, self._cause, self._log, self._once, key, step.line
+        )
+        current = CurrentStep(run.id, operation, run.source is not None, substeps)
         return await as_step(current, work, f"{step.kind} {step.target}", seconds)
 
     async def _call_child(self, step: steps.Call, args: Payload, key: str) -> Value:

@@ -25,8 +25,8 @@ from memql.store.limits import require_unlimited
 from memql.store.programs import Loaded
 from memql.store.sql import statements as named_sql
 from memql.store.store import Store
+from memql.workflows.call_graph import calls, statements
 from memql.workflows.ports import admit_by_hand, is_author
-from memql.workflows.reach import calls, statements
 from memql.workflows.runs import own_name
 
 SQL = named_sql(__file__)

@@ -17,7 +17,7 @@ from memql.workflows.ports import Executor
 from memql.workflows.scoped import Recipe
 
 
-class Chosen(msgspec.Struct, frozen=True):
+class PinnedRecipe(msgspec.Struct, frozen=True):
     """What an owner stores. Later edits to the bundle do not change it."""
 
     name: str

@@ -25,10 +25,10 @@ from memql.store.reads import Reads
 from memql.store.sql import statements
 from memql.store.store import Store
 from memql.workflows import journal, personal
+from memql.workflows.call_graph import fingerprint
 from memql.workflows.execution import Execution, Services
 from memql.workflows.journal import Journal, Log, interrupts
 from memql.workflows.ports import Ports
-from memql.workflows.reach import fingerprint
 from memql.workflows.runs import Ending, Failure, Run
 from memql.workflows.settings import AutomationSettings
 

@@ -16,8 +16,8 @@ from memql.language.constructs import Automation, Logic
 from memql.language.program import Program
 from memql.language.values import Payload, Value
 from memql.roles import BFF
+from memql.workflows.call_graph import fingerprint
 from memql.workflows.interpreter import Halt
-from memql.workflows.reach import fingerprint
 
 Status: TypeAlias = Literal[
     "pending", "queued", "running", "succeeded", "failed", "cancelled", "skipped"

@@ -16,10 +16,10 @@ from memql.language.scope import Ambient
 from memql.language.values import Payload, Value, current_instant
 from memql.store import events
 from memql.store.authorization import admit_call
+from memql.workflows.call_graph import call_graph, fingerprint, statements
 from memql.workflows.context import in_recipe
 from memql.workflows.interpreter import Budget, Interpreter
 from memql.workflows.ports import Executor, capability_arguments, unwrapped
-from memql.workflows.reach import call_graph, fingerprint, statements
 
 
 class Recipe:

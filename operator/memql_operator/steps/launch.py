@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Final
 
-from memql.coordination.release import Release
+from memql.coordination.helm import Release
 from memql.effects.artifacts import grants
 from memql.errors import Forbidden, MemqlError
 from memql.pipelines.collecting import MAX_BYTES

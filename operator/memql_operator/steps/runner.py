@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from typing import Final
 
-from memql.coordination.release import Release
+from memql.coordination.helm import Release
 from memql.coordination.services import supervise
 from memql.pipelines.intents import Intent, Intents
 from memql.pipelines.runs import INTENTS_TOPIC, Runs

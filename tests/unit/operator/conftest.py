@@ -1,6 +1,6 @@
 import pytest
 
-from memql.coordination.release import Release
+from memql.coordination.helm import Release
 from memql_operator.installation import Installation
 
 

@@ -72,7 +72,7 @@ class ArtifactService:
             QUOTA_USED.set(largest / max(self._artifacts.settings.quota, 1))
 
     async def _list(self, args: Payload, actor: Actor) -> Value:
-        wanted = *_sight(actor), args.get("run"), args.get("before"), limit_of(args)
+        wanted = *_visibility(actor), args.get("run"), args.get("before"), limit_of(args)
         return [Artifact(**row).shown() for row in await self._pool.fetch(SQL["newest"], *wanted)]
 
     async def _show(self, args: Payload, actor: Actor) -> Value:
@@ -89,13 +89,13 @@ class ArtifactService:
 
     async def _visible(self, artifact_id: str, actor: Actor) -> Artifact:
         artifact = await self._artifacts.get(artifact_id)
-        user, privacies = _sight(actor)
+        user, privacies = _visibility(actor)
         if artifact.owner != user and artifact.is_private not in privacies:
             raise catalog.unknown()
         return artifact
 
 
-def _sight(actor: Actor) -> tuple[str, list[bool]]:
+def _visibility(actor: Actor) -> tuple[str, list[bool]]:
     """Whose artifacts the actor sees, and the values of `is_private` that show anyone else's."""
     if actor.is_cluster_owner:
         return actor.user_id, [False, True]

@@ -69,7 +69,7 @@ class UploadAsset(ReleaseEffect):
         file = self._file
         message = f"the bytes of {file.name} are not those that were approved"
         corrupt = Conflict("release_asset_corrupt", message)
-        self._clear(permit)
+        self._require_permit(permit)
         try:
             with Source(checked(file.chunks(), self._content, corrupt)) as source:
                 await self.github.upload(self._upload_to, file.media_type, file.size, source)

@@ -23,7 +23,7 @@ class CreateCheck(GitHubEffect):
         super().__init__("createCheck", github, f"the check {name} on {sha[:12]}", self._fields)
 
     async def act(self, permit: Permit) -> int:
-        self._clear(permit)
+        self._require_permit(permit)
         fields = {**self._fields, "status": "in_progress"}
         return (await self.github.write(Identified, "POST", "check-runs", fields)).id
 

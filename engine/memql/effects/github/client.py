@@ -75,7 +75,7 @@ class GitHub:
 
     async def upload(self, url: URL, media: str, size: int, chunks: AsyncIterable[bytes]) -> None:
         headers = {**await self._authorized(), "Content-Type": media, "Content-Length": str(size)}
-        async with self._remote.exchange("POST", self._cleared(url), headers, chunks) as response:
+        async with self._remote.exchange("POST", self._trusted(url), headers, chunks) as response:
             await self._check(f"POST {url.path}", response)
 
     async def serves(self, path: str, size: int, sha256: str) -> bool:
@@ -128,7 +128,7 @@ class GitHub:
         try:
             async with (
                 asyncio.timeout(self.access.seconds),
-                self._remote.exchange(method, self._cleared(url), headers, sent) as response,
+                self._remote.exchange(method, self._trusted(url), headers, sent) as response,
             ):
                 await self._check(request, response)
                 reply = msgspec.json.decode(await body_of(response, MAX_REPLY_BYTES), type=kind)
@@ -139,7 +139,7 @@ class GitHub:
         except (msgspec.DecodeError, ValueError):
             raise OutcomeUnknown(f"the answer to {request} is not GitHub's; check apiUrl") from None
 
-    def _cleared(self, url: URL) -> URL:
+    def _trusted(self, url: URL) -> URL:
         """GitHub names some URLs itself: the next page, and where to upload."""
         if origin_of(url) not in self.access.trusted:
             message = (

@@ -62,7 +62,7 @@ class CreateDraft(ReleaseEffect):
             return _receipt(self._existing)
         body = f"{self._notes.text}\n\n{self._marker}"
         fields = {**_fields(self.tag, self._notes), "body": body, "draft": True}
-        self._clear(permit)
+        self._require_permit(permit)
         created = await self.github.write(Release, "POST", "releases", fields)
         with after_writing():
             return _receipt(await self._release(created.id))
@@ -84,7 +84,7 @@ class CreateDraft(ReleaseEffect):
     async def _create_tag(self, permit: Permit) -> None:
         """A tag can be created only once, so looking settles both a lost reply and a race."""
         ref = {"ref": f"refs/tags/{self.tag.name}", "sha": self.tag.commit}
-        self._clear(permit)
+        self._require_permit(permit)
         try:
             await self.github.write(object, "POST", "git/refs", ref)
         except (OutcomeUnknown, Conflict) as error:
@@ -120,7 +120,7 @@ class PromoteDraft(ReleaseEffect):
         # Everything is sent again: an edit since we looked is undone, and a draft that is
         # patched without its tag loses it.
         fields = {**_fields(self.tag, self._notes), "body": self._seen.body or "", "draft": False}
-        self._clear(permit)
+        self._require_permit(permit)
         await self.github.write(Release, "PATCH", f"releases/{self._release_id}", fields)
         with after_writing():
             release = await self._as_reviewed()

@@ -21,7 +21,7 @@ class GitHubEffect(Effect):
         )
         self.github = github
 
-    def _clear(self, permit: Permit) -> None:
+    def _require_permit(self, permit: Permit) -> None:
         """Comes before each write, which must end before a successor takes absence for proof.
 
         GitHub itself ends a request that takes it more than ten seconds.

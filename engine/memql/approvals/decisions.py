@@ -21,7 +21,7 @@ CONCEPT: Final = "v1:platform:approval"
 MAX_NOTE: Final = 2000
 
 
-class Desk:
+class Decisions:
     def __init__(self, store: Store, reads: Reads) -> None:
         self._store = store
         self._reads = reads

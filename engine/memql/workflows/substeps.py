@@ -18,7 +18,7 @@ OPERATION: Final = "operation"
 
 
 @dataclass(frozen=True, slots=True)
-class Inner:
+class Substeps:
     """Each step needs a key that is the same whenever the builtin takes the same path."""
 
     program: Program

@@ -38,8 +38,8 @@ def unfetched(ref: Ref, error: ConnectorError) -> Rejected:
     return Rejected(ref.concept, ref.id, f"it could not be fetched: {error}")
 
 
-class Line:
-    """In an outage the line is closed to all but one probe at a time, until one gets through."""
+class Gate:
+    """In an outage the gate is closed to all but one probe at a time, until one gets through."""
 
     def __init__(self, connector: Connector, redact: Redactor, settings: SyncSettings) -> None:
         self.connector = connector
@@ -80,7 +80,7 @@ class Line:
     async def push(
         self, entries: Sequence[Entry], seconds: float
     ) -> Sequence[Pushed | ConnectorError]:
-        """For a caller that has just found the line open."""
+        """For a caller that has just found the gate open."""
         return await self._batch(self.connector.push, entries, seconds)
 
     async def get(self, refs: Sequence[Ref]) -> list[Fetched]:

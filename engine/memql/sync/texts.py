@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import Final
 
+from memql.effects.masks import mask_of
+
 MAX_CHARACTERS: Final = 1000
 SHORTEST_SECRET: Final = 4
 """Hiding anything shorter would garble messages, and give it away by doing so."""
@@ -15,11 +17,7 @@ def printable(text: str, limit: int = MAX_CHARACTERS) -> str:
 
 class Redactor:
     def __init__(self, secrets: Iterable[str]) -> None:
-        stripped = (secret.strip() for secret in secrets)
-        self._secrets = sorted((s for s in stripped if len(s) >= SHORTEST_SECRET), key=len)
+        self._mask = mask_of(one for one in secrets if len(one.strip()) >= SHORTEST_SECRET)
 
     def __call__(self, message: object) -> str:
-        text = str(message)
-        for secret in reversed(self._secrets):
-            text = text.replace(secret, "<redacted>")
-        return printable(text)
+        return printable(self._mask(str(message)))

@@ -65,6 +65,10 @@ class Schema:
     validate: Callable[[Payload], None]
     """Raises `Invalid` with the path as `field`. What passes, PostgreSQL can store."""
 
+    def pick(self, offered: Payload) -> Payload:
+        """Those of the offered values that it declares."""
+        return {name: value for name, value in offered.items() if name in self.fields}
+
 
 @dataclass(frozen=True, slots=True)
 class Relationship:

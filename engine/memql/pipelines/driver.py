@@ -22,6 +22,7 @@ from memql.pipelines.runs import TOPIC, Runs
 from memql.pipelines.steps import Outcome
 from memql.pipelines.templates import Pinned
 from memql.resources.pipeline import Conclusion, Fault
+from memql.retries import retrying
 from memql.store.database import is_outage
 from memql.store.fences import Fence, LeaseLost
 from memql.store.store import Store
@@ -135,7 +136,7 @@ class Driver:
             await self._store.programs.refresh()
         program = self._store.program
         if journal.run.plan is None:
-            await self._plan(journal, program)
+            await retrying(partial(self._planner.plan, journal, program), RETRY_SECONDS)
         if journal.run.is_stopped:
             return
         await self._report(journal.run)
@@ -144,14 +145,6 @@ class Driver:
         await journal.skip(list(journal.run.by_key), NOT_RUN)
         await self._settle_notifications(journal)
         await journal.until(lambda run: all(record.outcome for record in run.steps))
-
-    async def _plan(self, journal: Journal, program: Program) -> None:
-        for pause in RETRY_SECONDS:
-            with contextlib.suppress(Unavailable):
-                await self._planner.plan(journal, program)
-                return
-            await asyncio.sleep(pause)
-        await self._planner.plan(journal, program)
 
     async def _settle_notifications(self, journal: Journal) -> None:
         """No runner will end one that was cut short."""

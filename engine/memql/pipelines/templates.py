@@ -34,12 +34,12 @@ class Template:
             self._recipe = Recipe(program, self.name, operations)
         except MemqlError as error:
             raise Invalid("pipeline_workflow_invalid", error.message) from None
-        self._takes = program.automations[self.name].args.fields
+        self._args = program.automations[self.name].args
         self.fingerprint = self._recipe.fingerprint
 
     def require_only(self, given: Collection[str]) -> None:
         """Refuses one that needs an argument which it will not get."""
-        for name, field in self._takes.items():
+        for name, field in self._args.fields.items():
             if field.required and name not in given:
                 message = f"{self.name} needs {name}, and is given only {', '.join(given)}"
                 raise Invalid("pipeline_workflow_invalid", message)
@@ -48,7 +48,7 @@ class Template:
         self, args: Payload, ambient: Ambient, operations: Mapping[str, Executor] | None = None
     ) -> Value:
         """It is given only the arguments that it declares."""
-        given = {name: value for name, value in args.items() if name in self._takes}
+        given = self._args.pick(args)
         try:
             return as_plain(
                 await self._recipe.run(given, ACTOR, ambient, operations or {}, WAITING_CALLS)

@@ -68,7 +68,7 @@ class Authoring:
         _require(bool(self._sources), "spinePersist follows spineEmit")
         pursuit, plan = self._pursuit, Plan("authored", source=self._sources[-1])
         found = await automations.admitted(pursuit.loaded, plan, pursuit.asker, pursuit.reads_only)
-        plan.args = {k: v for k, v in pursuit.goal.input.items() if k in found.args.fields}
+        plan.args = found.args.pick(pursuit.goal.input)
         found.args.validate(plan.args)
         return plan
 

@@ -99,7 +99,7 @@ class Planning:
         pursuit, given, plan = self._pursuit, self._pursuit.goal.input, entry.plan
         await pursuit.parts.approvals.require(entry.subject)
         found = await automations.admitted(pursuit.loaded, plan, pursuit.asker, pursuit.reads_only)
-        args = {name: value for name, value in given.items() if name in found.args.fields}
+        args = found.args.pick(given)
         found.args.validate(given if is_exact else args)
         return {
             "handle": entry.id,

@@ -125,7 +125,7 @@ class Pursuit:
         """A prompt is given those of the facts that it declares as fields."""
         found = resolve("prompt", self.recipes.program.prompts, prompt)
         facts = {"statement": self.goal.statement, "input": self.goal.input, **facts}
-        content = rendered(found, {k: v for k, v in facts.items() if k in found.args.fields})
+        content = rendered(found, found.args.pick(facts))
         return Request(prompt=found, messages=[{"role": role, "content": content}], for_goal=True)
 
     async def ask(self, request: Request, read: Callable[[Reply], T]) -> T:

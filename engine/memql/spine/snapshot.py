@@ -81,8 +81,7 @@ class Recipes:
 
     async def run(self, part: str, facts: Payload, operations: Mapping[str, Executor]) -> Value:
         """A template is given those of the facts that it declares as arguments."""
-        declared = self.program.automations[self.templates[part]].args.fields
-        args = {name: value for name, value in facts.items() if name in declared}
+        args = self.program.automations[self.templates[part]].args.pick(facts)
         # A recipe can only call its operations, and they hold to the limits of the asker's key.
         reader = replace(self.asker, read_only=False, domains=None)
         return await self.recipe(part).run(args, reader, self.ambient, operations)

@@ -4,9 +4,9 @@ A chat cannot be asked what it has received. So one that may have arrived is nev
 step fails, and says so.
 """
 
-import asyncio
 import re
 from dataclasses import dataclass
+from functools import partial
 from typing import Final
 
 from yarl import URL
@@ -21,6 +21,7 @@ from memql.pipelines.github.checks import ACTOR
 from memql.pipelines.records import Run
 from memql.pipelines.settings import PipelineSettings
 from memql.pipelines.steps import Outcome, Step
+from memql.retries import retrying
 from memql.settings import read_settings
 
 RETRY_SECONDS: Final = (1, 4, 15)
@@ -55,17 +56,11 @@ class Notifier:
 
     async def notify(self, run: Run, step: Step, copy: Payload) -> Outcome:
         operation, post = f"pipeline run {run.id} {step.key}", self._post(run, step, copy)
-        waits = list(RETRY_SECONDS)
-        while True:
-            try:
-                await self._ledger.carry_out(operation, post, ACTOR)
-                return Outcome(status="succeeded")
-            except Uncertain as error:
-                raise Conflict("pipeline_notify_uncertain", error.message) from None
-            except Unavailable:
-                if not waits:
-                    raise
-            await asyncio.sleep(waits.pop(0))
+        try:
+            await retrying(partial(self._ledger.carry_out, operation, post, ACTOR), RETRY_SECONDS)
+        except Uncertain as error:
+            raise Conflict("pipeline_notify_uncertain", error.message) from None
+        return Outcome(status="succeeded")
 
     def _post(self, run: Run, step: Step, copy: Payload) -> _Post:
         channel, name = run.spec.channels[step.channel], f"the channel {step.channel}"

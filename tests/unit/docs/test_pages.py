@@ -1,8 +1,10 @@
 """The manual's links lead somewhere, and its examples are ones that the product accepts."""
 
+import json
 import re
 import shutil
 
+import jsonschema
 import pytest
 import yaml
 from typer.testing import CliRunner
@@ -14,6 +16,7 @@ from tests.manual import CLI, DOCS, blocks, command_lines, parse
 
 MANUAL = sorted(DOCS.rglob("*.md"))
 PAGES = [*MANUAL, *sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
+VALUES = json.loads((ROOT / "charts/memql/values.schema.json").read_text())
 WAREHOUSE = """
 apiVersion: memql.io/v1alpha1
 kind: Connector
@@ -127,3 +130,5 @@ def test_its_yaml_loads(page, tmp_path):
             load([file])  # Their concepts and Secrets are not on the page.
         elif kinds & {"Bundle", "Pipeline"}:
             check(file)
+        elif not any(kinds) and (values := yaml.safe_load(block)).keys() & VALUES["properties"]:
+            jsonschema.validate(values, VALUES)

@@ -8,11 +8,11 @@ from memql.resources.bundle import BundleStatus, RefusalStatus, ScheduleStatus, 
 from memql.resources.refusals import summarize
 from memql.roles import BFF
 from memql.runtime.admission import Admission
-from memql_operator.analysts import Views
 from memql_operator.conditions import LONGEST_MESSAGE, Finding, Reason, conditions
 from memql_operator.fleet import Fleet
 from memql_operator.kube import Object, name_of
 from memql_operator.proposals import Proposal
+from memql_operator.sql_views import Views
 from memql_operator.workloads import placed_roles
 
 MOST_REFUSALS: Final = 100

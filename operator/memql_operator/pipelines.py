@@ -83,7 +83,7 @@ async def declare(runs: Runs, pipelines: Pipelines, fleet: Fleet) -> None:
         pipelines.stored = wanted
 
 
-async def attend(runs: Runs, pipelines: Pipelines, snapshot: Snapshot) -> dict[str, Run]:
+async def open_and_cancel(runs: Runs, pipelines: Pipelines, snapshot: Snapshot) -> dict[str, Run]:
     """Opens and cancels runs as the PipelineRuns ask. Gives those not yet shown as over."""
     bodies = unfinished(snapshot)
     ids = {name: run_id_of(body) for name, body in bodies.items()}
@@ -106,7 +106,7 @@ async def attend(runs: Runs, pipelines: Pipelines, snapshot: Snapshot) -> dict[s
     return found
 
 
-async def outlived(runs: Runs, snapshot: Snapshot) -> dict[str, Object]:
+async def with_pruned_runs(runs: Runs, snapshot: Snapshot) -> dict[str, Object]:
     """The PipelineRuns to delete, since their runs have been pruned."""
     ended = {n: b for n, b in snapshot.pipeline_runs.items() if is_over(b) and not is_applied(b)}
     kept = await runs.kept([run_id_of(body) for body in ended.values()])

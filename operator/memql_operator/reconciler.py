@@ -20,7 +20,6 @@ from memql.roles import BFF
 from memql.runtime.admission import Admission
 from memql.sync import jobs
 from memql_operator import artifact_volume, metrics, secrets
-from memql_operator.analysts import Analysts
 from memql_operator.api_keys import api_key_status, declared_keys
 from memql_operator.bundle_status import bundle_status
 from memql_operator.conditions import Finding, Reason
@@ -30,18 +29,19 @@ from memql_operator.deployer import Deployer
 from memql_operator.fleet import Fleet
 from memql_operator.installation import Installation
 from memql_operator.kube import Kind, Kube, Object, Outdated, annotations_of, name_of, uid_of
-from memql_operator.ledger import Ledger
 from memql_operator.pipeline_status import pipeline_status, run_status
 from memql_operator.pipelines import (
     Pipelines,
-    attend,
     declare,
-    outlived,
+    open_and_cancel,
     read_pipelines,
     unfinished,
+    with_pruned_runs,
 )
 from memql_operator.proposals import propose
+from memql_operator.records import Records
 from memql_operator.snapshot import WATCHED, Namespace, Snapshot
+from memql_operator.sql_views import SqlViews
 from memql_operator.status_writer import Report, held_up, write_statuses
 from memql_operator.steps.runner import StepRunner
 from memql_operator.webhook_keys import WebhookKeys
@@ -69,10 +69,10 @@ class Reconciler:
         self._kube = kube
         self._installation = installation
         self._release = release
-        self._ledger = Ledger(self.namespace.changed, self.steps.run)
+        self._records = Records(self.namespace.changed, self.steps.run)
         self._deployer = Deployer(kube)
         self._webhook_keys = WebhookKeys(kube, installation)
-        self._analysts = Analysts(kube, installation, self._ledger)
+        self._sql_views = SqlViews(kube, installation, self._records)
         self._pause = BUSY_SECONDS
 
     async def run(self) -> None:
@@ -91,7 +91,7 @@ class Reconciler:
                 await asyncio.sleep(SETTLE_SECONDS)
         finally:
             metrics.forget()
-            await self._ledger.close()
+            await self._records.close()
 
     async def _withdraw_stale_readiness(self) -> None:
         """Statuses outlive an uninstall, and the database may be slow to answer the first time."""
@@ -106,7 +106,7 @@ class Reconciler:
         self._pause = BUSY_SECONDS
         await create_secrets(self._kube, self._installation, snapshot.secrets)
         try:
-            await self._ledger.use(self._database_url(snapshot))
+            await self._records.use(self._database_url(snapshot))
             reports = await self._serve(snapshot, now)
         except Refused as error:
             message = f"this build refuses the accepted program: {error.message}"
@@ -132,11 +132,11 @@ class Reconciler:
 
     async def _serve(self, snapshot: Snapshot, now: str) -> list[Report]:
         # First, so that nothing which goes wrong with the program can delay a revocation.
-        key_ids = await self._ledger.declare_keys(declared_keys(self._installation, snapshot))
+        key_ids = await self._records.declare_keys(declared_keys(self._installation, snapshot))
         proposal = propose(snapshot)
-        admission = await self._ledger.admit(proposal)
+        admission = await self._records.admit(proposal)
         declared = self._credentials(snapshot, admission)
-        async with self._ledger.pipeline_runs() as runs:
+        async with self._records.pipeline_runs() as runs:
             pipelines = await read_pipelines(runs, self._installation, snapshot)
         keys = {name: found.webhook_keys for name, found in declared.items()}
         keys |= pipelines.webhook_keys(snapshot)
@@ -147,7 +147,7 @@ class Reconciler:
         if not (await self._webhook_keys.nudge(snapshot, fleet.at_work(BFF)) or pipelines.going):
             self._pause = IDLE_SECONDS
 
-        views = await self._analysts.serve(snapshot, self._database_url(snapshot))
+        views = await self._sql_views.serve(snapshot, self._database_url(snapshot))
         reports: list[Report] = [
             (Kind.BUNDLE, bundle, bundle_status(bundle, proposal, admission, fleet, now, views))
             for bundle in snapshot.bundles.values()
@@ -156,7 +156,7 @@ class Reconciler:
             (Kind.API_KEY, body, api_key_status(body, key_ids[name], now))
             for name, body in snapshot.api_keys.items()
         ]
-        health = await self._ledger.health()
+        health = await self._records.health()
         refusals = admission.connector_refusals | proposal.connector_refusals
         for name, connector in snapshot.connectors.items():
             status = connector_status(
@@ -177,10 +177,10 @@ class Reconciler:
             return []
         if pipelines.going:
             self.steps.wake()
-        async with self._ledger.pipeline_runs() as runs:
+        async with self._records.pipeline_runs() as runs:
             await declare(runs, pipelines, fleet)
-            found = await attend(runs, pipelines, snapshot)
-            latest, pruned = await runs.latest(), await outlived(runs, snapshot)
+            found = await open_and_cancel(runs, pipelines, snapshot)
+            latest, pruned = await runs.latest(), await with_pruned_runs(runs, snapshot)
         for name, body in pruned.items():
             with contextlib.suppress(Outdated):
                 await self._kube.delete(Kind.PIPELINE_RUN, name, uid_of(body))
@@ -213,13 +213,13 @@ class Reconciler:
         renderer = Renderer(
             self._installation, self._release, snapshot.secrets, pipelines.agent_secrets()
         )
-        has_goals = await self._ledger.has_goals()
+        has_goals = await self._records.has_goals()
         roles = needed_roles(self._installation, admission.program, pipelines.are_used, has_goals)
         engines = [renderer.engine(role) for role in sorted(roles)]
         drains = [renderer.drain(name, found.secret) for name, found in declared.items()]
         wanted = {name_of(deployment): deployment for deployment in (*engines, *drains)}
         on_volume = not self._installation.artifacts.s3.url
-        if on_volume and (pipelines.are_used or await self._ledger.has_artifacts()):
+        if on_volume and (pipelines.are_used or await self._records.has_artifacts()):
             await artifact_volume.ensure_claim(self._kube, self._installation, snapshot)
             wanted[self._installation.artifact_volume] = renderer.artifact_volume()
         await self._deployer.apply(wanted, snapshot.deployments)
@@ -230,15 +230,15 @@ class Reconciler:
         self, snapshot: Snapshot, admission: Admission, wanted: Mapping[str, Object]
     ) -> Fleet:
         # A heartbeat outlasts a pod that was killed.
-        replicas = [r for r in await self._ledger.heartbeats() if r.pod in snapshot.pods]
-        self._ledger.forget_programs(but=(admission.source.digest, *(r.program for r in replicas)))
+        replicas = [r for r in await self._records.heartbeats() if r.pod in snapshot.pods]
+        self._records.forget_programs(but=(admission.source.digest, *(r.program for r in replicas)))
         return Fleet(
             self._installation,
             snapshot,
             wanted,
             self._deployer.rejected,
             replicas,
-            self._ledger.sources,
+            self._records.sources,
             self._webhook_keys.keyrings,
         )
 
@@ -248,7 +248,7 @@ class Reconciler:
         for job in get_args(jobs.Kind):
             value = annotations_of(connector).get(f"{GROUP}/{job}")
             if value is not None and value != handled.get(job):
-                await self._ledger.request(name_of(connector), job, value)
+                await self._records.request(name_of(connector), job, value)
                 handled[job] = value
         return handled
 

@@ -6,9 +6,9 @@ import pytest
 
 from memql.store.views import reader
 from memql.store.views.gates import Problem, State
-from memql_operator.analysts import Analysts, Views
 from memql_operator.api_keys import api_key_status, declared_keys
-from memql_operator.ledger import Ledger
+from memql_operator.records import Records
+from memql_operator.sql_views import SqlViews, Views
 from tests.unit.operator.objects import resource, secret, snapshot
 
 
@@ -59,13 +59,13 @@ async def test_the_readers_password_follows_its_secret(installation, db, stacks)
             self.append(body)
 
     async def verifier(*secrets):
-        await analysts.serve(snapshot(secrets=secrets), "postgresql://app:pw@pg/db?password=pw")
+        await sql_views.serve(snapshot(secrets=secrets), "postgresql://app:pw@pg/db?password=pw")
         return await db.pool.fetchval("SELECT rolpassword FROM pg_authid WHERE oid = $1", role.oid)
 
-    created, ledger, role = Kube(), Ledger(lambda: None, no_steps), await reader.ensure(db)
-    stacks().push_async_callback(ledger.close)
-    await ledger.use(db.url)
-    analysts = Analysts(created, installation, ledger)
+    created, records, role = Kube(), Records(lambda: None, no_steps), await reader.ensure(db)
+    stacks().push_async_callback(records.close)
+    await records.use(db.url)
+    sql_views = SqlViews(created, installation, records)
 
     first = await verifier()
     data = {key: base64.b64decode(text).decode() for key, text in created[0]["data"].items()}

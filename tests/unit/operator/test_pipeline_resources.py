@@ -6,7 +6,7 @@ from memql.pipelines.runs import Runs
 from memql.store.hints import Hints
 from memql_operator.fleet import Fleet
 from memql_operator.pipeline_status import run_status
-from memql_operator.pipelines import attend, declare, is_applied, read_pipelines
+from memql_operator.pipelines import declare, is_applied, open_and_cancel, read_pipelines
 from memql_operator.workloads import Renderer
 from tests.unit.operator.objects import resource, snapshot
 
@@ -37,7 +37,7 @@ def reconcile(runs, installation, release):
         agent = Renderer(installation, release, {}, found.agent_secrets()).engine("agent")
         fleet = Fleet(installation, seen, {"acme-agent": agent}, {}, [], {}, {})
         await declare(runs, found, fleet)
-        opened = await attend(runs, found, seen)
+        opened = await open_and_cancel(runs, found, seen)
         for name, body in seen.pipeline_runs.items():
             status = run_status(body, opened.get(name), found, fleet, NOW)
             body["status"] = status.model_dump(mode="json", exclude_none=True)

@@ -6,7 +6,6 @@ from memql.resources.bundle import BundleStatus
 from memql.runtime.admission import admit
 from memql.store.programs import ProgramSource
 from memql.store.replicas import Replica
-from memql_operator.analysts import Views
 from memql_operator.bundle_status import bundle_status
 from memql_operator.conditions import Finding, Reason
 from memql_operator.connector_status import connector_status
@@ -14,6 +13,7 @@ from memql_operator.credentials import Credentials
 from memql_operator.fleet import Fleet
 from memql_operator.proposals import judge, propose
 from memql_operator.secrets import Keyring
+from memql_operator.sql_views import Views
 from memql_operator.status_writer import held_up, transitions
 from memql_operator.workloads import Renderer
 from tests.unit.operator.objects import BOOK, bundle, resource, secret, snapshot

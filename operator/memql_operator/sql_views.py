@@ -11,7 +11,7 @@ from memql_operator import secrets
 from memql_operator.conditions import Finding, Reason
 from memql_operator.installation import Installation
 from memql_operator.kube import Kind, Kube, Outdated
-from memql_operator.ledger import Ledger
+from memql_operator.records import Records
 from memql_operator.snapshot import Snapshot
 
 
@@ -35,18 +35,18 @@ class Views:
         return Finding(Reason.SERVING, f"log in as {self.role}; {password} has the password")
 
 
-class Analysts:
-    def __init__(self, kube: Kube, installation: Installation, ledger: Ledger) -> None:
+class SqlViews:
+    def __init__(self, kube: Kube, installation: Installation, records: Records) -> None:
         self._kube = kube
         self._installation = installation
-        self._ledger = ledger
+        self._records = records
         self._generated = ""
         self._last_set: tuple[object, ...] = ()
         self._is_ours = False
 
     async def serve(self, snapshot: Snapshot, database_url: str) -> Views:
         """Keeps the role's password the one in its Secret, which is made when it is missing."""
-        states, role = await self._ledger.views()
+        states, role = await self._records.views()
         if role.oid is None:
             return Views(states)
         name = self._installation.reader_secret
@@ -55,7 +55,7 @@ class Analysts:
         self._generated = (self._generated or token_urlsafe(32)) if stored is None else ""
         password = self._generated if stored is None else stored.get("password", "").strip()
         if (wanted := (database_url, role, password)) != self._last_set:
-            self._is_ours = await self._ledger.set_password(role, password)
+            self._is_ours = await self._records.set_password(role, password)
             self._last_set = wanted
         if stored is None and self._is_ours:
             data = {"username": role.name, "password": password}

@@ -34,7 +34,7 @@ HEALTH_SECONDS: Final = 4
 """Health moves with every write, and each reading that differs is a write to the API server."""
 
 
-class Ledger:
+class Records:
     """Each method raises `Unavailable` when the database lets it down."""
 
     def __init__(

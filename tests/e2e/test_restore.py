@@ -1,4 +1,4 @@
-"""Backups made with pg_dump and restored into another server, as docs/operations/restore.md describes."""
+"""Backups made with pg_dump and restored into another server, as the manual describes."""
 
 import asyncio
 import subprocess

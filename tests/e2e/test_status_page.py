@@ -1,4 +1,4 @@
-"""The status page in headless Chromium. With SCREENSHOT=docs/operations/status.png, it retakes that."""
+"""The status page in headless Chromium. SCREENSHOT=docs/operations/status.png retakes that."""
 
 import os
 import re

@@ -26,7 +26,7 @@ def route(program: Program, request: Request, actor: Actor) -> list[Provider]:
     if names:
         return [able[name] for name in names]
     if not able:
-        cause = f"no {modality} provider is declared; add one to a bundle (see docs/workflows/models.md)"
+        cause = f"no {modality} provider is declared; add one (see docs/workflows/models.md)"
     elif any(_matches(rule, request, actor, modality, None) for rule in program.rules):
         cause = "the policy of the rule that matches it leaves no provider"
     elif request.prompt.default_provider:

@@ -12,8 +12,8 @@ from memql.language.program import resolve
 from memql.language.values import Payload, Value, without_nulls
 from memql.spine import conversation
 from memql.spine.conversation import Conversation
+from memql.spine.execution import Execution, Operation
 from memql.spine.plans import Classification, Outline, Part, Plan
-from memql.spine.pursuit import Operation, Pursuit
 from memql.spine.snapshot import DRAFT
 
 MAX_PARTS: Final = 32
@@ -22,22 +22,22 @@ _FILE_NAME: Final = re.compile(r"\w[-\w .]{0,79}\.(md|txt|csv|json)")
 """A model may have chosen it, so it is no path, and nothing that a browser or a shell would run."""
 
 
-async def lay_out(pursuit: Pursuit, kind: Classification, mode: str) -> Plan | str:
+async def lay_out(execution: Execution, kind: Classification, mode: str) -> Plan | str:
     """Runs the draft phase. Text says why what it laid out will not do."""
     parts: list[Part] = []
 
     async def facts(_: Payload) -> Value:
         return {
-            "goal": pursuit.goal.statement,
+            "goal": execution.goal.statement,
             "mode": mode,
             "usesData": kind.uses_data,
             "file": kind.requires_file,
             "sectionable": kind.sectionable,
-            "tools": [tool.name for tool in conversation.offered(pursuit).values()],
+            "tools": [tool.name for tool in conversation.offered(execution).values()],
         }
 
     async def outline(args: Payload) -> Value:
-        drawn = await pursuit.ask_for(Outline, args.get("prompt") or "planner.outlineFile", {})
+        drawn = await execution.ask_for(Outline, args.get("prompt") or "planner.outlineFile", {})
         name = drawn.file_name if _FILE_NAME.fullmatch(drawn.file_name) else None
         return {"fileName": name, "sections": drawn.sections}
 
@@ -47,7 +47,7 @@ async def lay_out(pursuit: Pursuit, kind: Classification, mode: str) -> Plan | s
         if fault := _fault_in(part, parts):
             raise Invalid("spine_invalid", f"spineDraftAppend: {fault}")
         if part.kind != "file":
-            resolve("prompt", pursuit.recipes.program.prompts, part.prompt)
+            resolve("prompt", execution.recipes.program.prompts, part.prompt)
         parts.append(part)
         return True
 
@@ -56,7 +56,7 @@ async def lay_out(pursuit: Pursuit, kind: Classification, mode: str) -> Plan | s
         "spineDraftOutline": outline,
         "spineDraftAppend": append,
     }
-    await pursuit.recipes.run(DRAFT, {}, pursuit.scope(operations))
+    await execution.recipes.run(DRAFT, {}, execution.scope(operations))
     if not any(part.kind in _WRITTEN for part in parts):
         return "the draft phase laid out neither an answer nor a section"
     if kind.requires_file and parts[-1].kind != "file":
@@ -75,14 +75,14 @@ def _fault_in(part: Part, earlier: list[Part]) -> str | None:
     return None if part.prompt else f"the {part.kind} needs a prompt"
 
 
-async def carry_out(pursuit: Pursuit, plan: Plan) -> Payload:
+async def carry_out(execution: Execution, plan: Plan) -> Payload:
     notes: list[str] = []
     written: list[str] = []
     for part in plan.parts:
         if part.kind == "file":
             answer = "\n\n".join(written)
-            return {"answer": answer, "file": await _store(pursuit, part.name, f"{answer}\n")}
-        made = await _write(pursuit, part, notes)
+            return {"answer": answer, "file": await _store(execution, part.name, f"{answer}\n")}
+        made = await _write(execution, part, notes)
         if part.kind == "research":
             notes.append(made)
         else:
@@ -90,28 +90,28 @@ async def carry_out(pursuit: Pursuit, plan: Plan) -> Payload:
     return {"answer": "\n\n".join(written)}
 
 
-async def _write(pursuit: Pursuit, part: Part, notes: list[str]) -> str:
+async def _write(execution: Execution, part: Part, notes: list[str]) -> str:
     """The prompt is the system message, which never holds what came from a row."""
     facts = {"instruction": part.instruction, "section": part.section}
-    request = pursuit.request(part.prompt, facts, role="system")
-    asked = pursuit.request("planner.stateGoal", {"notes": notes}).messages
+    request = execution.request(part.prompt, facts, role="system")
+    asked = execution.request("planner.stateGoal", {"notes": notes}).messages
     request = replace(
-        request, messages=[*request.messages, *asked], touches=conversation.touches(pursuit)
+        request, messages=[*request.messages, *asked], touches=conversation.touches(execution)
     )
     if part.kind == "section":
         part = msgspec.structs.replace(part, tools=[], grounded=False)
-    return await Conversation(pursuit, part).hold(request)
+    return await Conversation(execution, part).hold(request)
 
 
-async def _store(pursuit: Pursuit, name: str, content: str) -> Value:
-    goal = pursuit.goal
-    producer = Producer(pursuit.asker.user_id, str(goal.run), "file")
+async def _store(execution: Execution, name: str, content: str) -> Value:
+    goal = execution.goal
+    producer = Producer(execution.asker.user_id, str(goal.run), "file")
 
     async def put(_: str) -> Value:
         media_type = "text/markdown" if name.endswith(".md") else None
-        kept = await pursuit.parts.artifacts.put_bytes(
+        kept = await execution.services.artifacts.put_bytes(
             producer, name, content.encode(), media_type, is_private=True
         )
         return {"name": name, "artifactId": kept.id, "size": kept.size, "sha256": kept.sha256}
 
-    return await pursuit.act(f"file {name}", put)
+    return await execution.act(f"file {name}", put)

@@ -10,8 +10,8 @@ from memql.language.schemas import object_schema
 from memql.language.values import Payload, Value
 from memql.models.messages import Reply, Request
 from memql.spine import automations, words
+from memql.spine.execution import Execution
 from memql.spine.plans import Plan
-from memql.spine.pursuit import Pursuit
 
 MAX_REPAIRS: Final = 4
 MAX_DESCRIBED: Final = 100
@@ -19,9 +19,9 @@ _FOLDERS: Final = {"query": "queries", "logic": "logic"}
 
 
 class Authoring:
-    def __init__(self, pursuit: Pursuit, failure: Payload | None) -> None:
+    def __init__(self, execution: Execution, failure: Payload | None) -> None:
         """`failure` is that of the goal's last plan."""
-        self._pursuit = pursuit
+        self._execution = execution
         self._failure = failure
         self._design: str | None = None
         self._sources: list[str] = []
@@ -31,7 +31,7 @@ class Authoring:
     async def design(self, args: Payload) -> Value:
         _require(self._design is None, "spineDesign is called once")
         request = self._request(args.get("prompt") or "planner.designSource", {})
-        self._design = await self._pursuit.ask(request, Reply.as_text)
+        self._design = await self._execution.ask(request, Reply.as_text)
         return True
 
     async def emit(self, args: Payload) -> Value:
@@ -48,7 +48,7 @@ class Authoring:
                 return error.message
             return None
 
-        found = await self._pursuit.once("validation", problem)
+        found = await self._execution.once("validation", problem)
         if found and len(self._problems) < len(self._sources):
             self._problems.append(found)
         return {"ok": not found, "message": found or ""}
@@ -66,29 +66,31 @@ class Authoring:
     async def plan(self) -> Plan:
         """Checks the source anew, whatever the recipe made of a validation."""
         _require(bool(self._sources), "spinePersist follows spineEmit")
-        pursuit, plan = self._pursuit, Plan("authored", source=self._sources[-1])
-        found = await automations.admitted(pursuit.loaded, plan, pursuit.asker, pursuit.reads_only)
-        plan.args = found.args.pick(pursuit.goal.input)
+        execution, plan = self._execution, Plan("authored", source=self._sources[-1])
+        found = await automations.admitted(
+            execution.loaded, plan, execution.asker, execution.reads_only
+        )
+        plan.args = found.args.pick(execution.goal.input)
         found.args.validate(plan.args)
         return plan
 
     async def _write(self, prompt: str, facts: Payload) -> Value:
-        self._sources.append(await self._pursuit.ask(self._request(prompt, facts), Reply.as_code))
+        self._sources.append(await self._execution.ask(self._request(prompt, facts), Reply.as_code))
         return True
 
     def _request(self, prompt: str, facts: Payload) -> Request:
         facts |= {"constructs": self._callable(), "design": self._design, "failure": self._failure}
-        quotable = self._pursuit.loaded.program.concepts if self._failure else {}
-        return replace(self._pursuit.request(prompt, facts), touches=frozenset(quotable))
+        quotable = self._execution.loaded.program.concepts if self._failure else {}
+        return replace(self._execution.request(prompt, facts), touches=frozenset(quotable))
 
     def _callable(self) -> list[Payload]:
         """What the asker may call, beginning with what shares most words with the goal."""
-        pursuit, program = self._pursuit, self._pursuit.loaded.program
-        wanted, found = set(words.gist(pursuit.goal.statement)), []
+        execution, program = self._execution, self._execution.loaded.program
+        wanted, found = set(words.gist(execution.goal.statement)), []
         for kind in automations.KINDS[:-1]:
             for construct in program.by_kind[kind].values():
                 try:
-                    automations.admit(program, construct, pursuit.asker, pursuit.reads_only)
+                    automations.admit(program, construct, execution.asker, execution.reads_only)
                 except MemqlError:
                     continue
                 about = f"{construct.name} {construct.description}".casefold()

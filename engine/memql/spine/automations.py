@@ -14,8 +14,8 @@ from memql.language.program import Program, find, per_program
 from memql.language.values import Payload, Value, format_instant
 from memql.models import tools
 from memql.models.service import AI
+from memql.spine.execution import Execution
 from memql.spine.plans import Plan
-from memql.spine.pursuit import Pursuit
 from memql.store.programs import Loaded
 from memql.workflows import personal, results
 from memql.workflows.call_graph import call_graph, calls, statements
@@ -51,41 +51,41 @@ def admit(program: Program, construct: Construct, actor: Actor, reads_only: bool
         raise Forbidden("goal_read_only", message)
 
 
-async def carry_out(pursuit: Pursuit, plan: Plan) -> Value:
-    automation = await admitted(pursuit.loaded, plan, pursuit.asker, pursuit.reads_only)
+async def carry_out(execution: Execution, plan: Plan) -> Value:
+    automation = await admitted(execution.loaded, plan, execution.asker, execution.reads_only)
     if plan.template:
-        return await _call(pursuit, "automation", automation.name, plan.args)
+        return await _call(execution, "automation", automation.name, plan.args)
     automation.args.validate(plan.args)
-    body = _Body(pursuit)
+    body = _Body(execution)
     return await body.automation(automation, body.scope(plan.args))
 
 
-async def changes_anything(pursuit: Pursuit, plan: Plan) -> bool:
-    automation = await admitted(pursuit.loaded, plan, pursuit.asker, pursuit.reads_only)
-    return tools.changes_anything(pursuit.loaded.program, automation)
+async def changes_anything(execution: Execution, plan: Plan) -> bool:
+    automation = await admitted(execution.loaded, plan, execution.asker, execution.reads_only)
+    return tools.changes_anything(execution.loaded.program, automation)
 
 
 class _Body(Interpreter):
     """Like a client, it sees neither secrets nor `@internal` fields."""
 
-    def __init__(self, pursuit: Pursuit) -> None:
-        ambient = replace(pursuit.store.ambient, secrets={})
-        now = format_instant(pursuit.goal.created_at)
-        super().__init__(pursuit.loaded.program, pursuit.asker, ambient, now, Budget())
-        self._pursuit = pursuit
+    def __init__(self, execution: Execution) -> None:
+        ambient = replace(execution.store.ambient, secrets={})
+        now = format_instant(execution.goal.created_at)
+        super().__init__(execution.loaded.program, execution.asker, ambient, now, Budget())
+        self._execution = execution
 
     async def call(self, step: steps.Call, args: Payload, key: str) -> Value:
-        result = await _call(self._pursuit, step.kind, step.target, args)
-        return results.without_internals(self._pursuit.store.program.concepts, result)
+        result = await _call(self._execution, step.kind, step.target, args)
+        return results.without_internals(self._execution.store.program.concepts, result)
 
 
-async def _call(pursuit: Pursuit, kind: steps.CallKind, target: str, args: Payload) -> Value:
+async def _call(execution: Execution, kind: steps.CallKind, target: str, args: Payload) -> Value:
     """Going round a destructive tool, to what it would have called, waits for a person too."""
-    program = pursuit.loaded.program
+    program = execution.loaded.program
     guarded = {tools.target_of(program, t) for t in program.tools.values() if tools.is_guarded(t)}
     if guarded & call_graph(program, program.by_kind[kind][target]).keys():
-        await pursuit.confirm(f"Call the {kind} {target}", {kind: target, "arguments": args})
-    return await pursuit.call(kind, target, args)
+        await execution.confirm(f"Call the {kind} {target}", {kind: target, "arguments": args})
+    return await execution.call(kind, target, args)
 
 
 @per_program

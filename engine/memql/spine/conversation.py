@@ -13,8 +13,8 @@ from memql.models import tools
 from memql.models.messages import Reply, Request, ToolCall, malformed
 from memql.models.prompts import touched
 from memql.spine import recovery
+from memql.spine.execution import Execution
 from memql.spine.plans import Part
-from memql.spine.pursuit import Pursuit
 from memql.spine.snapshot import FALLBACK
 from memql.store.links import result_for_client
 from memql.workflows.interpreter import Halt
@@ -27,23 +27,23 @@ MAX_RESULT_CHARACTERS: Final = 24_000
 _INCOMPLETE: Final = "There may be more than is shown here. Narrow the call, or say so."
 
 
-def offered(pursuit: Pursuit, names: list[str] | None = None) -> dict[str, Tool]:
-    found = tools.offered(pursuit.loaded.program, pursuit.asker, pursuit.reads_only)
+def offered(execution: Execution, names: list[str] | None = None) -> dict[str, Tool]:
+    found = tools.offered(execution.loaded.program, execution.asker, execution.reads_only)
     return {key: tool for key, tool in found.items() if names is None or _is_among(tool, names)}
 
 
-def touches(pursuit: Pursuit) -> frozenset[str]:
-    program = pursuit.loaded.program
-    targets = (tools.target_of(program, tool) for tool in offered(pursuit).values())
+def touches(execution: Execution) -> frozenset[str]:
+    program = execution.loaded.program
+    targets = (tools.target_of(program, tool) for tool in offered(execution).values())
     return touched(program, filter(None, targets))
 
 
 class Conversation:
-    def __init__(self, pursuit: Pursuit, part: Part) -> None:
-        self._pursuit = pursuit
-        self._program = pursuit.loaded.program
+    def __init__(self, execution: Execution, part: Part) -> None:
+        self._execution = execution
+        self._program = execution.loaded.program
         self._part = part
-        self._tools = offered(pursuit, part.tools)
+        self._tools = offered(execution, part.tools)
         self._needs_tool = part.grounded
         self._unmended: dict[Tool | None, MemqlError] = {}
         """How each changing tool's last call failed and, under None, the last call of all."""
@@ -59,7 +59,7 @@ class Conversation:
         described = [tools.described(name, tool) for name, tool in self._tools.items()]
         for _ in range(self._part.max_turns):
             request = replace(request, tools=described, needs_tool=self._needs_tool)
-            reply = await self._pursuit.ask(request, self._read)
+            reply = await self._execution.ask(request, self._read)
             if not reply.tool_calls:
                 for failure in self._unmended.values():  # the model may well say that all is done
                     raise failure
@@ -114,8 +114,8 @@ class Conversation:
     async def _fall_back(self, tried: list[Tool], error: MemqlError) -> Tool | None:
         """Another tool to give the same arguments, or None to report the failure to the model."""
         facts = recovery.described(error) | {"tool": tried[-1].name}
-        choose = partial(self._pursuit.recipes.run, FALLBACK, facts, {})
-        match await self._pursuit.once(f"fallback from {tried[-1].name}", choose):
+        choose = partial(self._execution.recipes.run, FALLBACK, facts, {})
+        match await self._execution.once(f"fallback from {tried[-1].name}", choose):
             case {"act": "report"}:
                 return None
             case {"act": "use", "tool": str(name)}:
@@ -129,23 +129,27 @@ class Conversation:
         raise Halt("spine_invalid", message)
 
     async def _use(self, tool: Tool, written: Payload) -> Payload:
-        pursuit, goal, asker = self._pursuit, self._pursuit.goal, self._pursuit.asker
+        execution, goal, asker = self._execution, self._execution.goal, self._execution.asker
         known = {"goalId": str(goal.id), "runId": str(goal.run), "userId": asker.user_id}
         args = tools.arguments(tool, written, goal.input | known)
         if tools.is_guarded(tool):
-            await pursuit.confirm(
+            await execution.confirm(
                 f"Use the tool {tool.name}", {"tool": tool.name, "arguments": args}
             )
-        scope = Scope(args, asker, pursuit.store.ambient)
+        scope = Scope(args, asker, execution.store.ambient)
         if isinstance(tool.handler, WebhookHandler):
-            capability, request = tools.request_of(tool.handler, scope, pursuit.parts.destinations)
-            send = partial(pursuit.parts.perform, capability, request, actor=asker, surface=None)
-            reply = await pursuit.act(f"webhook {tool.name}", lambda name: send(operation=name))
+            capability, request = tools.request_of(
+                tool.handler, scope, execution.services.destinations
+            )
+            send = partial(
+                execution.services.perform, capability, request, actor=asker, surface=None
+            )
+            reply = await execution.act(f"webhook {tool.name}", lambda name: send(operation=name))
             return _bounded(reply, None)
         assert isinstance(tool.handler, CallHandler)
         call = tools.call_of(self._program, tool.handler, scope)
-        result = as_plain(await pursuit.call(call.kind, call.target, call.args))
-        return _bounded(result_for_client(pursuit.store.program.concepts, result), call.page_size)
+        result = as_plain(await execution.call(call.kind, call.target, call.args))
+        return _bounded(result_for_client(execution.store.program.concepts, result), call.page_size)
 
 
 def _is_among(tool: Tool, names: list[str]) -> bool:

@@ -12,9 +12,9 @@ from memql.language.values import Payload, Value
 from memql.models import budgets
 from memql.models.budgets import Ceilings
 from memql.spine import answers, automations, goals, snapshot
+from memql.spine.execution import Execution, Services
 from memql.spine.planning import Planning
 from memql.spine.plans import Plan
-from memql.spine.pursuit import Parts, Pursuit
 from memql.workflows.context import current_step, lift_deadline
 from memql.workflows.journal import interrupts
 from memql.workflows.results import as_json
@@ -30,8 +30,8 @@ BUDGET_USED: Final = prometheus_client.Histogram(
 )
 
 
-async def pursue(parts: Parts, _: Payload, asker: Actor) -> Value:
-    step, store = current_step.get(), parts.store
+async def pursue(services: Services, _: Payload, asker: Actor) -> Value:
+    step, store = current_step.get(), services.store
     goal = await goals.of_run(store.db, step.run) if step else None
     if step is None or goal is None:
         raise Forbidden("scope_required", "this is a goal's own step; call work.createGoal")
@@ -39,63 +39,63 @@ async def pursue(parts: Parts, _: Payload, asker: Actor) -> Value:
     loaded = await store.programs.load(goal.spine.program)
     recipes = await snapshot.thaw(goal.spine, loaded, asker, store.ambient)
     deadline = asyncio.timeout(None)
-    pursuit = Pursuit(parts, goal, loaded, recipes, step, deadline)
+    execution = Execution(services, goal, loaded, recipes, step, deadline)
     try:
-        result = await _in_time(pursuit, deadline)
+        result = await _in_time(execution, deadline)
     except MemqlError as error:
         if not interrupts(error):
-            await _conclude(pursuit, "failed")
+            await _conclude(execution, "failed")
         raise
-    await _conclude(pursuit, "succeeded")
+    await _conclude(execution, "succeeded")
     return result
 
 
-async def _in_time(pursuit: Pursuit, deadline: asyncio.Timeout) -> Value:
+async def _in_time(execution: Execution, deadline: asyncio.Timeout) -> Value:
     try:
         async with deadline:
-            await pursuit.lower(Ceilings())
-            return await _plan_and_carry_out(pursuit)
+            await execution.lower(Ceilings())
+            return await _plan_and_carry_out(execution)
     except TimeoutError:
         if not deadline.expired():
             raise
-        raise pursuit.out_of_time() from None
+        raise execution.out_of_time() from None
 
 
-async def _plan_and_carry_out(pursuit: Pursuit) -> Value:
+async def _plan_and_carry_out(execution: Execution) -> Value:
     failed: list[Plan] = []
     earlier = None
     while True:
-        plan = await _plan(pursuit, failed, earlier)
-        pursuit.route = plan.route
-        pursuit.begin(f"run{len(failed) + 1}")
+        plan = await _plan(execution, failed, earlier)
+        execution.route = plan.route
+        execution.begin(f"run{len(failed) + 1}")
         if plan.route == "answer":
-            return await answers.carry_out(pursuit, plan)
+            return await answers.carry_out(execution, plan)
         try:
-            return {"answer": await automations.carry_out(pursuit, plan)}
+            return {"answer": await automations.carry_out(execution, plan)}
         except MemqlError as error:
-            if not await pursuit.wants_new_plan(error):
+            if not await execution.wants_new_plan(error):
                 raise
             failed.append(plan)
             earlier = error
             # The failure may quote a row, and the model that reads it must gain nothing by that.
-            pursuit.reads_only |= not await automations.changes_anything(pursuit, plan)
+            execution.reads_only |= not await automations.changes_anything(execution, plan)
 
 
-async def _plan(pursuit: Pursuit, failed: list[Plan], earlier: MemqlError | None) -> Plan:
-    pursuit.route = ""
-    pursuit.begin(f"plan{len(failed) + 1}")
+async def _plan(execution: Execution, failed: list[Plan], earlier: MemqlError | None) -> Plan:
+    execution.route = ""
+    execution.begin(f"plan{len(failed) + 1}")
     try:
-        plan = await Planning(pursuit, failed, earlier).run()
+        plan = await Planning(execution, failed, earlier).run()
     except MemqlError as error:
         if earlier and not interrupts(error):
             error.message += f"; the plan before had failed: {earlier}"
         raise
-    return msgspec.convert(await pursuit.record("plan", as_json(plan)), Plan)
+    return msgspec.convert(await execution.record("plan", as_json(plan)), Plan)
 
 
-async def _conclude(pursuit: Pursuit, status: str) -> None:
-    db, goal, ceilings = pursuit.store.db, pursuit.goal, pursuit.ceilings
-    await pursuit.parts.approvals.close(goals.APPROVAL, str(goal.id))
+async def _conclude(execution: Execution, status: str) -> None:
+    db, goal, ceilings = execution.store.db, execution.goal, execution.ceilings
+    await execution.services.approvals.close(goals.APPROVAL, str(goal.id))
     async with db.pool.acquire() as connection:
         usage = await budgets.usage(connection, goal.run)
     used = {
@@ -103,10 +103,10 @@ async def _conclude(pursuit: Pursuit, status: str) -> None:
         "costCeiling": usage.cost,
         "wallClockMs": await goals.elapsed_ms(db, goal),
         "maxModelCalls": usage.model_calls,
-        "maxRetries": pursuit.retries,
-        "maxEvents": pursuit.events,
+        "maxRetries": execution.retries,
+        "maxEvents": execution.events,
     }
-    GOALS.labels(pursuit.route or "none", status).inc()
+    GOALS.labels(execution.route or "none", status).inc()
     for name, ceiling in ceilings.shown().items():
         if ceiling:
             BUDGET_USED.labels(name).observe(float(used[name] / ceiling))

@@ -10,21 +10,21 @@ from memql.models.budgets import Ceilings
 from memql.spine import answers, automations, conversation
 from memql.spine.authoring import MAX_REPAIRS, Authoring
 from memql.spine.catalog import Entry
+from memql.spine.execution import Execution, Operation
 from memql.spine.plans import Classification, Plan
-from memql.spine.pursuit import Operation, Pursuit
 from memql.spine.snapshot import PLAN
 
 MAX_CANDIDATES: Final = 10
 
 
 class Planning:
-    def __init__(self, pursuit: Pursuit, failed: list[Plan], error: MemqlError | None) -> None:
+    def __init__(self, execution: Execution, failed: list[Plan], error: MemqlError | None) -> None:
         """`failed` are the goal's earlier plans, and `error` is what ended the last."""
-        self._pursuit = pursuit
+        self._execution = execution
         self._failed = {plan.entry for plan in failed}
         self._failure = {"code": error.code, "message": error.message} if error else None
-        self._authoring = Authoring(pursuit, self._failure)
-        self._is_conversational = "conversation" in pursuit.goal.input
+        self._authoring = Authoring(execution, self._failure)
+        self._is_conversational = "conversation" in execution.goal.input
         self._candidates: dict[str, Payload] = {}
         self._kind: Classification | None = None
         self._plan: Plan | None = None
@@ -45,7 +45,7 @@ class Planning:
             "spineRefuse": self._refuse,
         }
         unplanned = {name: partial(self._until_planned, one) for name, one in operations.items()}
-        await self._pursuit.recipes.run(PLAN, {}, self._pursuit.scope(unplanned))
+        await self._execution.recipes.run(PLAN, {}, self._execution.scope(unplanned))
         if self._plan is None:
             raise Invalid("spine_invalid", "the Spine ended with neither a plan nor a refusal")
         return self._plan
@@ -57,33 +57,33 @@ class Planning:
 
     async def _context(self, _: Payload) -> Value:
         return {
-            "statement": self._pursuit.goal.statement,
-            "input": self._pursuit.goal.input,
+            "statement": self._execution.goal.statement,
+            "input": self._execution.goal.input,
             "conversational": self._is_conversational,
             "repairAttempts": list(range(1, MAX_REPAIRS + 1)),
-            "tools": [tool.name for tool in conversation.offered(self._pursuit).values()],
+            "tools": [tool.name for tool in conversation.offered(self._execution).values()],
             "failure": self._failure,
         }
 
     async def _limit(self, args: Payload) -> Value:
-        self._pursuit.reads_only |= bool(args.get("readOnly"))
-        await self._pursuit.lower(Ceilings.read(args.get("ceilings") or {}))
-        return self._pursuit.ceilings.shown()
+        self._execution.reads_only |= bool(args.get("readOnly"))
+        await self._execution.lower(Ceilings.read(args.get("ceilings") or {}))
+        return self._execution.ceilings.shown()
 
     async def _find_candidates(self, args: Payload) -> Value:
         kind = args["kind"]
         if kind == "procedure" or self._is_conversational:
             return {"ok": True, "message": "", "candidates": []}
         name = f"catalog search for {kind} matches"
-        found, message = await self._pursuit.once(name, partial(self._search, kind == "exact"))
+        found, message = await self._execution.once(name, partial(self._search, kind == "exact"))
         self._candidates |= {one["handle"]: one["plan"] for one in found}
         shown = [{key: one[key] for key in one.keys() - {"plan"}} for one in found]
         return {"ok": True, "message": message, "candidates": shown}
 
     async def _search(self, is_exact: bool) -> Value:
         """The candidates, and why the best of the other matches is not one."""
-        catalog, found, message = self._pursuit.parts.catalog, [], ""
-        matches = await catalog.matching(self._pursuit.goal.statement, is_exact)
+        catalog, found, message = self._execution.services.catalog, [], ""
+        matches = await catalog.matching(self._execution.goal.statement, is_exact)
         for similarity, entry in matches[:MAX_CANDIDATES]:
             try:
                 if entry.id not in self._failed:
@@ -96,16 +96,18 @@ class Planning:
 
     async def _candidate(self, entry: Entry, is_exact: bool) -> Payload:
         """Raises unless this asker could run it, with this input, on this program."""
-        pursuit, given, plan = self._pursuit, self._pursuit.goal.input, entry.plan
-        await pursuit.parts.approvals.require(entry.subject)
-        found = await automations.admitted(pursuit.loaded, plan, pursuit.asker, pursuit.reads_only)
+        execution, given, plan = self._execution, self._execution.goal.input, entry.plan
+        await execution.services.approvals.require(entry.subject)
+        found = await automations.admitted(
+            execution.loaded, plan, execution.asker, execution.reads_only
+        )
         args = found.args.pick(given)
         found.args.validate(given if is_exact else args)
         return {
             "handle": entry.id,
             "name": entry.name,
             "missingArgs": sorted(given.keys() - args.keys()),
-            "changes": tools.changes_anything(pursuit.loaded.program, found),
+            "changes": tools.changes_anything(execution.loaded.program, found),
             "plan": {"template": plan.template, "source": plan.source, "args": args},
         }
 
@@ -120,16 +122,16 @@ class Planning:
     async def _classify(self, args: Payload) -> Value:
         if self._kind is not None:
             raise Invalid("spine_invalid", "spineClassify is called once")
-        offered = conversation.offered(self._pursuit)
+        offered = conversation.offered(self._execution)
         facts = {"tools": {name: tool.description for name, tool in offered.items()}}
         prompt = args.get("prompt") or "planner.classifyGoal"
-        self._kind = await self._pursuit.ask_for(Classification, prompt, facts)
+        self._kind = await self._execution.ask_for(Classification, prompt, facts)
         return self._kind.model_dump(by_alias=True) | {"conversational": self._is_conversational}
 
     async def _draft(self, args: Payload) -> Value:
         if self._kind is None:
             raise Invalid("spine_invalid", "spineDraft follows spineClassify")
-        laid_out = await answers.lay_out(self._pursuit, self._kind, args.get("mode") or "default")
+        laid_out = await answers.lay_out(self._execution, self._kind, args.get("mode") or "default")
         if isinstance(laid_out, str):
             return {"ok": False, "message": laid_out}
         self._plan = laid_out

@@ -18,10 +18,10 @@ from memql.models.service import Models
 from memql.settings import read_settings
 from memql.spine import admission, automations
 from memql.spine.catalog import Catalog
+from memql.spine.execution import Services
 from memql.spine.goals import Goals
 from memql.spine.planner import pursue
 from memql.spine.plans import Plan
-from memql.spine.pursuit import Parts
 from memql.spine.settings import GoalSettings
 from memql.store.store import Store
 from memql.workflows.ports import Executor, Perform
@@ -45,10 +45,12 @@ class Spine:
         self._goals = Goals(store, approvals)
         self._catalog = Catalog(store, approvals)
         destinations = read_settings(EffectSettings).destinations
-        parts = Parts(store, models, approvals, self._catalog, artifacts, perform, destinations)
+        services = Services(
+            store, models, approvals, self._catalog, artifacts, perform, destinations
+        )
         self.builtins: dict[str, Executor] = {
             "workCreateGoal": partial(admission.create_goal, store, read_settings(GoalSettings)),
-            "workPursue": partial(pursue, parts),
+            "workPursue": partial(pursue, services),
             "workListGoals": self._goals.list,
             "workShowGoal": self._goals.show,
             "workCancelGoal": self._goals.cancel,

@@ -49,7 +49,7 @@ Operation = Callable[[Payload], Awaitable[Value]]
 
 
 @dataclass(frozen=True)
-class Parts:
+class Services:
     store: Store
     models: Models
     approvals: Approvals
@@ -59,18 +59,18 @@ class Parts:
     destinations: Mapping[str, Destination]
 
 
-class Pursuit:
+class Execution:
     def __init__(
         self,
-        parts: Parts,
+        services: Services,
         goal: Goal,
         loaded: Loaded,
         recipes: Recipes,
         step: CurrentStep,
         deadline: asyncio.Timeout,
     ) -> None:
-        self.parts = parts
-        self.store = parts.store
+        self.services = services
+        self.store = services.store
         self.goal = goal
         self.asker = recipes.asker
         self.loaded = loaded
@@ -94,7 +94,7 @@ class Pursuit:
     async def lower(self, ceilings: Ceilings) -> None:
         async with self.store.db.pool.acquire() as connection:
             self.ceilings = await budgets.lower(connection, self.goal.run, ceilings)
-        await self._wind_clock()
+        await self._reset_deadline()
 
     async def once(self, name: str, work: Callable[[], Awaitable[Value]]) -> Value:
         """The name is what the goal's progress shows."""
@@ -134,7 +134,7 @@ class Pursuit:
 
         async def send(request: Request, key: str) -> Value:
             await self._require_authority()
-            return as_json(await self.parts.models.send(request, self.asker, key))
+            return as_json(await self.services.models.send(request, self.asker, key))
 
         async def put(key: str, violation: MemqlError | None) -> T:
             nonlocal request, reply
@@ -182,7 +182,7 @@ class Pursuit:
 
     async def confirm(self, summary: str, content: Payload) -> None:
         """Waits, off the clock, for the asker to agree to this one act. Raises if they do not."""
-        goal, asker, approvals = self.goal, self.asker, self.parts.approvals
+        goal, asker, approvals = self.goal, self.asker, self.services.approvals
         subject = Subject(
             *(APPROVAL, str(goal.id), {"goal": goal.statement, **content}, summary, asker.user_id),
             domains=asker.domains,
@@ -198,7 +198,7 @@ class Pursuit:
         async def wait() -> Value:
             self._deadline.reschedule(None)
             approval = await approvals.wait(approval_id)
-            await self._wind_clock()
+            await self._reset_deadline()
             approval.require()
             return approval.decided_by
 
@@ -272,7 +272,7 @@ class Pursuit:
             raise budgets.exceeded("maxEvents", f"the run has taken {self.events} steps")
         self.events += 1
 
-    async def _wind_clock(self) -> None:
+    async def _reset_deadline(self) -> None:
         left = self.ceilings.wall_clock_ms - await elapsed_ms(self.store.db, self.goal)
         if left <= 0:
             raise self.out_of_time()

@@ -2,7 +2,7 @@
 -- The columns are the fields of `DomainHealth`.
 WITH backlog AS (
     SELECT target AS connector, concept, count(*) AS depth, min(created_at) AS oldest,
-        max(last_error) AS error
+        count(last_error) AS failing
     FROM memql.outbox WHERE target = coalesce($1, target) GROUP BY target, concept
 ), domains AS (
     -- A target that no drain has ever served has a backlog all the same.
@@ -31,7 +31,7 @@ SELECT connector, concept AS concept_id, direction,
         d.obstacle,
         (SELECT 'delivery is held, since the database was restored; run memql restore status'
             FROM memql.holds h WHERE (h.target, h.concept) = (own.connector, own.concept) AND NOT is_in),
-        backlog.error, dead.error, failed_job.error, doubt.error,
+        failed_entry.error, dead_entry.error, failed_job.error, doubt.error,
         'the record ' || coalesce(nullif(aside.row_id, ''), 'with no id') || ' was set aside: '
             || aside.message,
         failed_request.error
@@ -39,6 +39,13 @@ SELECT connector, concept AS concept_id, direction,
 FROM (SELECT *, direction = 'inbound' AS is_in FROM domains) own
 LEFT JOIN memql.sync_domains d USING (connector, concept, direction)
 LEFT JOIN backlog USING (connector, concept)
+LEFT JOIN LATERAL (
+    -- The newest, so that one row which has long been failing does not hide a new fault.
+    SELECT last_error AS error FROM memql.outbox e
+    WHERE backlog.failing > 0 AND (e.target, e.concept) = (own.connector, own.concept)
+        AND last_error IS NOT NULL
+    ORDER BY seq DESC LIMIT 1
+) failed_entry ON true
 LEFT JOIN LATERAL (
     SELECT status, cursor FROM memql.sync_jobs j
     WHERE (j.connector, j.concept, j.kind) = (own.connector, own.concept, 'backfill') AND is_in
@@ -71,9 +78,14 @@ LEFT JOIN LATERAL (
     ORDER BY id DESC LIMIT 1
 ) failed_job ON true
 CROSS JOIN LATERAL (
-    SELECT count(*), max(last_error) AS error FROM memql.outbox_closed c
+    SELECT count(*) FROM memql.outbox_closed c
     WHERE (c.target, c.concept, c.status) = (own.connector, own.concept, 'dead')
 ) dead
+LEFT JOIN LATERAL (
+    SELECT last_error AS error FROM memql.outbox_closed c
+    WHERE dead.count > 0 AND (c.target, c.concept, c.status) = (own.connector, own.concept, 'dead')
+    ORDER BY closed_at DESC LIMIT 1
+) dead_entry ON true
 CROSS JOIN LATERAL (
     SELECT count(*), min(received_at) AS oldest FROM memql.inbound
     WHERE source = own.connector AND is_in AND due_at IS NOT NULL AND status <> 'processed'

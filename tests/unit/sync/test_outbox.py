@@ -238,6 +238,20 @@ async def test_only_a_dead_entry_is_retried_or_discarded(launch):
             await site.call(verb)
 
 
+@pytest.mark.parametrize("failure", [ConnectorError, Permanent])
+async def test_an_old_failure_does_not_hide_a_new_one(launch, acme, failure):
+    site = await launch(ORIGIN, OUTBOX_MAX_ATTEMPTS=1000)
+    errors = {"old": "no such ticket", "new": "bad token"}
+
+    async def fail(entry):
+        return failure(errors[entry.row_id])
+
+    acme.on_push = fail
+    for row_id, error in errors.items():
+        await site.price(row_id, 1)
+        await site.health(PRICE, last_error=error)
+
+
 async def test_an_outage_spends_no_attempt_and_is_probed_by_one_entry(launch, acme):
     site = await launch(ORIGIN, OUTBOX_MAX_ATTEMPTS=1, BACKOFF_MAX_SECONDS=0.01)
     acme.on_push = answering(Outage("it answered 503"))

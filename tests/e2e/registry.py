@@ -129,8 +129,8 @@ class RealRegistry:
             *(f"--digestfile={into}.digest", source, f"dir:{into}"),
             stderr=subprocess.PIPE,
         )
-        _, compackedt = await process.communicate()
-        assert process.returncode == 0, compackedt.decode()
+        _, complaint = await process.communicate()
+        assert process.returncode == 0, complaint.decode()
         return Path(f"{into}.digest").read_text().strip()
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import ipaddress
+import ssl
 from collections.abc import AsyncIterable, AsyncIterator, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -31,6 +32,8 @@ class Remote:
     name: str
     seconds: float = 30
     """The longest silence. The caller bounds the whole exchange."""
+    trust: ssl.SSLContext | None = None
+    """In place of the system's certificate authorities."""
 
     @contextlib.asynccontextmanager
     async def exchange(
@@ -44,7 +47,9 @@ class Remote:
         sent = CIMultiDict(headers)
         sent.setdefault("User-Agent", "memql")
         timeout = aiohttp.ClientTimeout(connect=self.seconds / 2, sock_read=self.seconds)
-        connector = aiohttp.TCPConnector(socket_factory=partial(abortive_socket, self.seconds))
+        connector = aiohttp.TCPConnector(
+            ssl=self.trust or True, socket_factory=partial(abortive_socket, self.seconds)
+        )
         try:
             async with (
                 aiohttp.ClientSession(

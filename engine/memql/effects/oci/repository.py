@@ -32,7 +32,9 @@ class Repository:
         self.reference = f"{registry.origin.host_port_subcomponent}/{name}"
         self._registry = registry
         self._name = name
-        self.remote = Remote("oci", f"the registry {registry.origin}", registry.seconds)
+        self.remote = Remote(
+            "oci", f"the registry {registry.origin}", registry.seconds, registry.trust
+        )
         self._root = registry.origin / "v2" / name
         self._authorization: dict[str, str] = {}
 

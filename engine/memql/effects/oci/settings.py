@@ -1,5 +1,7 @@
 """A registry that the operator has declared, and the only hosts that it may send us to."""
 
+import ssl
+from functools import cached_property
 from typing import Self
 
 from pydantic import model_validator
@@ -23,6 +25,8 @@ class Registry(Model):
     """Where else it may have the password sent, such as `https://auth.docker.io`."""
     download_origins: tuple[str, ...] = ()
     """Where else it may redirect a download. They are sent no credential."""
+    ca_certificate: str | None = None
+    """A private authority's certificate, as PEM. It is trusted besides the system's."""
     allow_loopback: bool = False
     """Permits plain HTTP to this machine."""
     seconds: Seconds = 30
@@ -31,6 +35,14 @@ class Registry(Model):
     @property
     def origin(self) -> URL:
         return self.origins(self.url)[0]
+
+    @cached_property
+    def trust(self) -> ssl.SSLContext | None:
+        if self.ca_certificate is None:
+            return None
+        context = ssl.create_default_context()
+        context.load_verify_locations(cadata=self.ca_certificate)
+        return context
 
     def origins(self, *texts: str) -> list[URL]:
         urls = [secure_url(text, "a registry's URL", self.allow_loopback) for text in texts]
@@ -48,4 +60,13 @@ class Registry(Model):
             self.origins(self.url, *self.token_origins, *self.download_origins)
         except Invalid as invalid:
             raise ValueError(invalid.message) from None
+        return self
+
+    @model_validator(mode="after")
+    def _has_a_readable_certificate(self) -> Self:
+        try:
+            _ = self.trust
+        except (ssl.SSLError, TypeError, ValueError):
+            message = "caCertificate must be PEM text, from -----BEGIN CERTIFICATE----- on"
+            raise ValueError(message) from None
         return self

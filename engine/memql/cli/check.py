@@ -139,6 +139,8 @@ def _show(verdict: _Verdict) -> None:
             tell(f"{label}: {render(replace(refusal, domain=str(directory)))}")
     if verdict.refusals:
         tell(f"{len(verdict.refusals)} refused")
+    elif not (verdict.impact or verdict.concepts):
+        tell("Nothing is refused.")
     elif not verdict.impact:
         rows = [
             (c["id"], c["dataState"], c["dataOrigin"], ",".join(c["dataMirroredTo"]))

@@ -31,6 +31,11 @@ def test_check_gives_each_concepts_data_state(request):
     assert all(concept.startswith("v1:shop:") for concept in states)
 
 
+def test_check_says_so_when_files_with_no_concept_pass(request):
+    result = memql("check", request.config.rootpath / "examples/release/hello.yaml")
+    assert (result.exit_code, result.output) == (0, "Nothing is refused.\n")
+
+
 def test_check_points_at_the_mistake(books):
     (books / "a.memql").write_text("concept book {\n  title strnig\n}\n")
     result = memql("check", books)

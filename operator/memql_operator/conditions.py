@@ -29,6 +29,7 @@ class Reason(enum.StrEnum):
     SECRET_RESERVED = "SecretReserved"
     BIND_FAILED = "BindFailed"
     CONCEPT_NOT_SYNCED = "ConceptNotSynced"
+    SYNC_FAILING = "SyncFailing"
     READER_ROLE_MISSING = "ReaderRoleMissing"
     NAME_TAKEN = "NameTaken"
     VIEW_IN_USE = "ViewInUse"

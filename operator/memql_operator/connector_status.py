@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Final
 
 from memql.language.diagnostics import Refusal
-from memql.resources.connector import ConnectorStatus
+from memql.resources.connector import ConnectorStatus, DomainStatus
 from memql.roles import BFF, DRAIN
 from memql.runtime.admission import Admission
 from memql.store.programs import ProgramSource
@@ -22,12 +22,14 @@ def connector_status(
     credentials: Credentials | None,
     admission: Admission,
     fleet: Fleet,
+    domains: Sequence[DomainStatus],
     now: str,
 ) -> ConnectorStatus:
     """There are no `credentials` where no spec of this Connector was ever usable."""
     name = name_of(connector)
     paused = PAUSED if connector["spec"].get("paused") else None
     refused = Finding(Reason.REFUSED, "; ".join(refusal.message for refusal in refusals))
+    failing = [domain for domain in domains if domain.last_error]
     if credentials is None:
         ready = bound = refused
     else:
@@ -37,15 +39,28 @@ def connector_status(
             (refused if refusals else None)
             or unbound
             or _delay(name, credentials, admission.source, fleet)
-            or Finding(Reason.SERVING, "paused" if paused else "syncing")
+            or Finding(Reason.SERVING, "paused" if paused else _activity(failing))
         )
     warning = admission.connector_warnings.get(name)
     neglect = Finding(Reason.CONCEPT_NOT_SYNCED, warning.message) if warning else None
-    flags = {"Paused": paused, "Degraded": fleet.trouble(DRAIN, name) or neglect}
+    # While it is not ready, the errors only repeat why.
+    errors = _errors(failing) if failing and ready.reason == Reason.SERVING else None
+    flags = {"Paused": paused, "Degraded": fleet.trouble(DRAIN, name) or neglect or errors}
     return ConnectorStatus(
         observed_generation=connector["metadata"]["generation"],
         conditions=conditions(connector, now, {"Ready": ready, "Bound": bound}, flags),
+        domains=list(domains),
     )
+
+
+def _activity(failing: Sequence[DomainStatus]) -> str:
+    concepts = ", ".join(domain.concept_id for domain in failing)
+    return f"errors in {concepts}; see its Degraded condition" if failing else "syncing"
+
+
+def _errors(failing: Sequence[DomainStatus]) -> Finding:
+    errors = (f"{domain.concept_id}: {domain.last_error}" for domain in failing)
+    return Finding(Reason.SYNC_FAILING, "; ".join(errors))
 
 
 def _bind_failure(name: str, fleet: Fleet) -> Finding | None:

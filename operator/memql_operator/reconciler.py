@@ -159,13 +159,14 @@ class Reconciler:
         health = await self._records.health()
         refusals = admission.connector_refusals | proposal.connector_refusals
         for name, connector in snapshot.connectors.items():
+            refused, domains = refusals.get(name, ()), health.get(name, ())
             status = connector_status(
-                connector, refusals.get(name, ()), declared.get(name), admission, fleet, now
+                connector, refused, declared.get(name), admission, fleet, domains, now
             )
             handled = connector["status"].get("lastHandled", {})
-            if name in health:  # until it has domains, a request would find nothing to work on
+            if domains:  # until it has domains, a request would find nothing to work on
                 handled = await self._pass_on_requests(connector, handled)
-            more = {"domains": health.get(name, []), "last_handled": handled}
+            more = {"last_handled": handled}
             reports.append((Kind.CONNECTOR, connector, status.model_copy(update=more)))
         return reports + await self._serve_pipelines(pipelines, admission, fleet, now)
 

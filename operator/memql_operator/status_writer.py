@@ -53,7 +53,9 @@ def transitions(body: Object, status: Object) -> Iterator[Object]:
     told = {Reason.PROGRESSING}
     for condition in status["conditions"]:
         before = condition_of(body, condition["type"])
-        is_news = any(before.get(key) != condition[key] for key in ("reason", "message"))
+        # A sync error names a row, so in a backlog it would be news at every pass.
+        keys = ("reason",) if condition["reason"] == Reason.SYNC_FAILING else ("reason", "message")
+        is_news = any(before.get(key) != condition[key] for key in keys)
         if is_news and condition["reason"] not in told:
             yield condition
         told.add(condition["reason"])

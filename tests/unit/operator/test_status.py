@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from memql.resources.bundle import BundleStatus
+from memql.resources.connector import DomainStatus
 from memql.runtime.admission import admit
 from memql.store.programs import ProgramSource
 from memql.store.replicas import Replica
@@ -78,10 +79,11 @@ def reasons(status):
     return {condition.type: condition.reason for condition in status.conditions}
 
 
-def crm_status(fleet, keys=("key",)):
+def crm_status(fleet, keys=("key",), error=None):
     credentials = Credentials("crm", webhook_keys=keys)
     admission = replace(admit(None, {}, {}), source=SERVED)
-    return connector_status(resource("crm", {}), (), credentials, admission, fleet, NOW)
+    domains = [DomainStatus(concept_id="v1:books:book", direction="outbound", last_error=error)]
+    return connector_status(resource("crm", {}), (), credentials, admission, fleet, domains, NOW)
 
 
 def test_only_the_bundle_that_engines_have_yet_to_load_is_unready(fleet):
@@ -116,6 +118,20 @@ def test_a_new_engine_that_refuses_the_program_shows_while_the_old_one_serves(fl
 def test_a_connector_is_not_ready_before_bff_has_its_webhook_keys(fleet):
     assert reasons(crm_status(fleet)) == {"Ready": "Serving", "Bound": "CredentialsFound"}
     assert "webhook keys" in crm_status(fleet, keys=["newer"]).conditions[0].message
+
+
+def test_a_connector_whose_calls_fail_says_so_and_warns_once(fleet):
+    def told(before, after):
+        body = {"status": before.model_dump()}
+        return [(c["reason"], c["message"]) for c in transitions(body, after.model_dump())]
+
+    well, failing = crm_status(fleet), crm_status(fleet, error="PUT /1 answered 401")
+    assert told(well, failing) == [
+        ("Serving", "errors in v1:books:book; see its Degraded condition"),
+        ("SyncFailing", "v1:books:book: PUT /1 answered 401"),
+    ]
+    assert told(failing, crm_status(fleet, error="PUT /2 answered 401")) == []
+    assert told(failing, well) == [("Serving", "syncing")]
 
 
 def test_a_drains_complaint_counts_only_if_it_has_the_current_secret(fleet, render):

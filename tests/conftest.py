@@ -104,3 +104,11 @@ def spawn(database_url, stacks, tmp_path):
         return harness.start_process(stacks(), log, *arguments, env=env, **options)
 
     return spawn
+
+
+@pytest.fixture
+async def model(stacks):
+    """A provider that says what the test tells it to."""
+    from tests.servers.models import ModelServer
+
+    return await ModelServer().start(stacks())

@@ -10,6 +10,7 @@ from collections import defaultdict
 from aiohttp import web
 
 from tests.chaos.program import COLLECTIONS, TIMEOUT_SECONDS
+from tests.servers.loopback import serve_app
 
 WEBHOOK_SECRET = "the-webhook-secret"
 PAGE_SIZE = 40
@@ -37,11 +38,7 @@ class Remote:
                 web.get("/{collection}/{id}", self._get),
             ]
         )
-        runner = web.AppRunner(app, shutdown_timeout=0.1)
-        await runner.setup()
-        stack.push_async_callback(runner.cleanup)
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        self.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
+        self.url = await serve_app(stack, app)
         return self
 
     def change(self, concept, record_id, delete=False):

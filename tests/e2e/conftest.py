@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from tests.e2e.depot import Depot
 from tests.e2e.github.double import Double
+from tests.scenarios.depot import Depot
 
 
 @pytest.fixture

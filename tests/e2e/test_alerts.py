@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import pytest
 import yaml
 
-from tests.e2e.prometheus import alerts_of, dashboard_of, needs_tools, render, scraping
 from tests.harness import ROOT, SHOP, eventually
+from tests.servers.prometheus import alerts_of, dashboard_of, needs_tools, render, scraping
 
 pytestmark = needs_tools
 

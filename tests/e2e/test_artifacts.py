@@ -22,11 +22,11 @@ from memql.effects.artifacts.records import Content, Producer
 from memql.effects.artifacts.store import Artifacts
 from memql.effects.artifacts.uploads import upload
 from memql.errors import Invalid, Unavailable
-from tests.e2e.proxy import Proxy
-from tests.e2e.registry import run_server
-from tests.e2e.seaweed import ACCESS_KEY, seaweed  # noqa: F401
 from tests.harness import eventually, free_port, install
 from tests.manual import blocks
+from tests.servers.proxy import Proxy
+from tests.servers.registry import run_server
+from tests.servers.seaweed import ACCESS_KEY, seaweed  # noqa: F401
 
 STEP = Producer("ana", "run-1", "build.image")
 GIB = 1 << 30

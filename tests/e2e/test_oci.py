@@ -14,8 +14,8 @@ from memql.effects.oci.settings import Registry
 from memql.errors import Conflict, Forbidden
 from memql.language.actors import system_actor
 from memql.store.hints import Hints
-from tests.e2e.proxy import serve
-from tests.e2e.registry import PASSWORD, archives, needs_tools, open_registry  # noqa: F401
+from tests.servers.loopback import serve
+from tests.servers.registry import PASSWORD, archives, needs_tools, open_registry  # noqa: F401
 
 pytestmark = needs_tools
 MANIFEST = "/manifests/sha256:"

@@ -8,9 +8,9 @@ import zipfile
 
 import pytest
 
-from tests.e2e.prometheus import needs_tools
 from tests.harness import ROOT, SHOP
 from tests.manual import blocks
+from tests.servers.prometheus import needs_tools
 
 CHART = ROOT / "charts" / "memql"
 

@@ -6,8 +6,8 @@ import pytest
 
 from memql.errors import Invalid
 from memql.runtime import preview
-from tests.e2e.depot import PRICE, PRODUCT
 from tests.harness import OWNER_KEY, eventually, memql
+from tests.scenarios.depot import PRICE, PRODUCT
 
 ITEM = '@origin("warehouse") concept item { title string  stock int  updatedAt datetime }'
 REPORTS = """

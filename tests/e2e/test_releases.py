@@ -12,10 +12,10 @@ from aiohttp import web
 
 from memql.errors import Conflict, Invalid
 from tests.e2e.github.double import TOKEN
-from tests.e2e.proxy import serve
-from tests.e2e.registry import PASSWORD, archives, needs_tools, open_registry  # noqa: F401
 from tests.harness import ROOT, eventually
-from tests.shipping import COMMIT, IMPORTS, Desk, build, ending, recipe
+from tests.scenarios.releases import COMMIT, IMPORTS, Releaser, build, ending, recipe
+from tests.servers.loopback import serve
+from tests.servers.registry import PASSWORD, archives, needs_tools, open_registry  # noqa: F401
 
 pytestmark = needs_tools
 
@@ -91,8 +91,8 @@ async def app(start, registry, github, archives, monkeypatch):
 
 
 @pytest.fixture
-def desk(app):
-    return Desk(app.client)
+def releaser(app):
+    return Releaser(app.client)
 
 
 @pytest.fixture
@@ -120,13 +120,13 @@ def upsets(registry, github, verb):
 
 
 async def test_a_crash_on_either_side_of_every_write_repeats_none(
-    app, desk, spawn, db, registry, github
+    app, releaser, spawn, db, registry, github
 ):
-    release = await desk.create(**EVERYWHERE, assets=["out/app.txt"])
+    release = await releaser.create(**EVERYWHERE, assets=["out/app.txt"])
     await app.stop()
     moments = upsets(registry, github, "hold")
     engine = await spawn("serve", "--role", "bff")
-    await Desk(engine.client).decide(release)
+    await Releaser(engine.client).decide(release)
 
     async def is_reached(moment):
         if error := await db.pool.fetchval("SELECT error FROM memql.releases"):
@@ -141,33 +141,33 @@ async def test_a_crash_on_either_side_of_every_write_repeats_none(
             "DELETE FROM memql.runners; UPDATE memql.effects SET deadline = now()"
         )
         engine = await spawn("serve", "--role", "bff")
-    await assert_published_once(await Desk(engine.client).settled(release), registry, github)
+    await assert_published_once(await Releaser(engine.client).settled(release), registry, github)
 
 
-async def test_a_lost_request_or_reply_at_every_write_repeats_none(desk, db, registry, github):
-    release = await desk.create(**EVERYWHERE, assets=["out/app.txt"])
+async def test_a_lost_request_or_reply_at_every_write_repeats_none(releaser, db, registry, github):
+    release = await releaser.create(**EVERYWHERE, assets=["out/app.txt"])
     moments = upsets(registry, github, "lose")
-    await desk.decide(release)
+    await releaser.decide(release)
 
     async def has_ended():
         await db.pool.execute(
             "UPDATE memql.effects SET deadline = now() WHERE status = 'uncertain'"
         )
-        return (await desk.call("show", release))["status"] != "working"
+        return (await releaser.call("show", release))["status"] != "working"
 
     await eventually(has_ended, timeout=60)
     assert all(moment.reached.is_set() for moment in moments)
-    await assert_published_once(await desk.settled(release), registry, github)
+    await assert_published_once(await releaser.settled(release), registry, github)
 
 
 async def test_a_second_recipe_orders_the_same_operations_its_own_way(
-    app, desk, registry, github, archives
+    app, releaser, registry, github, archives
 ):
     await build(app, f"cp {archives.multi} app.tar", sha="2" * 40)
-    release = await desk.approve(await desk.create("t.filesFirst"))
+    release = await releaser.approve(await releaser.create("t.filesFirst"))
     assert (release["status"], github.writes, registry.writes()) == ("waiting", GITHUB_WRITES, [])
     await build(app, sha="3" * 40)  # a newer run does not change what the replay finds
-    release = await desk.approve(release)
+    release = await releaser.approve(release)
     assert (release["status"], github.writes) == ("published", GITHUB_WRITES)
     assert [asset["name"] for asset in github.assets.values()] == ["SHA256SUMS"]
     (image,) = release["manifest"]["images"]
@@ -175,15 +175,15 @@ async def test_a_second_recipe_orders_the_same_operations_its_own_way(
     assert await registry.pull("acme/app:1.0") == image["digest"]
 
 
-async def test_no_write_is_made_without_an_approval(desk, db, registry, github):
+async def test_no_write_is_made_without_an_approval(releaser, db, registry, github):
     for name in WRITES:
-        assert ending(await desk.create(f"t.{name}Unasked")) == ("failed", "approval_required")
+        assert ending(await releaser.create(f"t.{name}Unasked")) == ("failed", "approval_required")
     assert (registry.proxy.forwarded, github.requests) == ([], [])
     assert await db.pool.fetchval("SELECT count(*) FROM memql.effects") == 0
 
 
 async def test_a_corrupt_or_oversized_archive_makes_no_candidate(
-    app, desk, archives, tmp_path, is_untouched
+    app, releaser, archives, tmp_path, is_untouched
 ):
     whole = bytearray(archives.single.read_bytes())
     whole[len(whole) // 2] ^= 1
@@ -195,25 +195,25 @@ async def test_a_corrupt_or_oversized_archive_makes_no_candidate(
     for n, (command, fault) in enumerate(cases):
         await build(app, command, sha=str(n) * 40)
         with pytest.raises(Invalid, match=f"oci_archive_{fault}"):
-            await desk.create(**EVERYWHERE)
+            await releaser.create(**EVERYWHERE)
     assert await app.client.query("platform.releases") == []
     assert is_untouched()
 
 
 async def test_a_revoked_credential_is_refused_first_and_shown_nowhere(
-    desk, db, registry, github, is_untouched, caplog
+    releaser, db, registry, github, is_untouched, caplog
 ):
-    release = await desk.create(**EVERYWHERE, assets=["out/app.txt"])
+    release = await releaser.create(**EVERYWHERE, assets=["out/app.txt"])
     registry.tokens.password = "another"
-    untagged = await desk.approve(await desk.create("t.untagged"))
+    untagged = await releaser.approve(await releaser.create("t.untagged"))
     assert ending(untagged) == ("failed", "oci_credential_refused")
     del github.tokens[TOKEN]
-    assert ending(await desk.approve(release)) == ("failed", "oci_credential_refused")
+    assert ending(await releaser.approve(release)) == ("failed", "oci_credential_refused")
     registry.tokens.password = PASSWORD
-    assert ending(await desk.retry(release)) == ("failed", "github_credential_refused")
+    assert ending(await releaser.retry(release)) == ("failed", "github_credential_refused")
     assert is_untouched()
     github.tokens[TOKEN] = None
-    await assert_published_once(await desk.retry(release), registry, github)
+    await assert_published_once(await releaser.retry(release), registry, github)
     tables = await db.pool.fetch("SELECT tablename FROM pg_tables WHERE schemaname = 'memql'")
     everything = str([await db.pool.fetch(f'SELECT t::text FROM memql."{t}" t') for (t,) in tables])
     assert release["id"] in everything
@@ -222,88 +222,90 @@ async def test_a_revoked_credential_is_refused_first_and_shown_nowhere(
 
 
 async def test_a_moved_tag_is_refused_before_any_write(
-    app, desk, registry, github, archives, is_untouched
+    app, releaser, registry, github, archives, is_untouched
 ):
-    release = await desk.create(**EVERYWHERE)
+    release = await releaser.create(**EVERYWHERE)
     github.tags["v1.0.0"] = "9" * 40
-    assert ending(await desk.approve(release)) == ("failed", "release_tag_moved")
+    assert ending(await releaser.approve(release)) == ("failed", "release_tag_moved")
     assert is_untouched()
 
     del github.tags["v1.0.0"]
     await build(app, f"cp {archives.multi} app.tar", sha="2" * 40)
-    rival = await desk.approve(await desk.create(registry="images", image="out/app.tar"))
+    rival = await releaser.approve(await releaser.create(registry="images", image="out/app.tar"))
     written = registry.writes()
-    assert ending(await desk.retry(release)) == ("failed", "oci_tag_moved")
+    assert ending(await releaser.retry(release)) == ("failed", "oci_tag_moved")
     assert (registry.writes(), github.writes) == (written, [])
     assert await registry.pull("acme/app:v1.0.0") == rival["manifest"]["images"][0]["digest"]
 
 
 async def test_an_observation_that_has_expired_allows_no_write(
-    desk, github, is_untouched, monkeypatch
+    releaser, github, is_untouched, monkeypatch
 ):
-    release = await desk.create("t.filesFirst")
+    release = await releaser.create("t.filesFirst")
     slow = github.hold("repos/list-releases", "after")
-    await desk.decide(release)
+    await releaser.decide(release)
     await slow.reached.wait()
     with monkeypatch.context() as later:
         later.setattr("memql.effects.evidence.LIFETIME_SECONDS", 0)
         slow.released.set()
-        assert ending(await desk.settled(release)) == ("failed", "evidence_expired")
+        assert ending(await releaser.settled(release)) == ("failed", "evidence_expired")
     assert is_untouched()
-    assert (await desk.retry(release))["status"] == "waiting"
+    assert (await releaser.retry(release))["status"] == "waiting"
 
 
-async def test_a_credential_does_not_follow_a_redirect(desk, registry, stacks, is_untouched):
+async def test_a_credential_does_not_follow_a_redirect(releaser, registry, stacks, is_untouched):
     reached = []
     elsewhere = await serve(stacks(), reached.append)
     registry.proxy.intercept = lambda _: web.Response(status=307, headers={"Location": elsewhere})
-    release = await desk.approve(await desk.create(**EVERYWHERE))
+    release = await releaser.approve(await releaser.create(**EVERYWHERE))
     assert (release["status"], reached) == ("failed", [])
     assert is_untouched()
 
 
-async def test_a_selected_draft_is_filled_and_never_overwritten(desk, github):
+async def test_a_selected_draft_is_filled_and_never_overwritten(releaser, github):
     github.tags["v1.0.0"] = COMMIT
     draft = github.add_release("v1.0.0", draft=True, name="By hand")["id"]
     github.add_asset(draft, "sums.txt", b"other sums")
-    release = await desk.create(github="app", draftId=draft, assets=["out/app.txt", "out/sums.txt"])
-    assert ending(await desk.approve(release)) == ("failed", "release_asset_conflict")
+    release = await releaser.create(
+        github="app", draftId=draft, assets=["out/app.txt", "out/sums.txt"]
+    )
+    assert ending(await releaser.approve(release)) == ("failed", "release_asset_conflict")
     assert list(github.contents.values()) == [b"other sums", b"the app\n"]
     assert github.releases[draft]["draft"]
 
 
-async def test_an_uncertain_write_keeps_the_files_until_it_is_read_back(desk, db, github):
-    release = await desk.create(github="app", assets=["out/app.txt"])
+async def test_an_uncertain_write_keeps_the_files_until_it_is_read_back(releaser, db, github):
+    release = await releaser.create(github="app", assets=["out/app.txt"])
     creating = github.hold("repos/create-release", "after")
-    await desk.decide(release)
+    await releaser.decide(release)
     await creating.reached.wait()
     with pytest.raises(Conflict, match="release_unsettled"):
-        await desk.call("retire", release)
+        await releaser.call("retire", release)
     del github.tokens[TOKEN]
     creating.released.set()
-    assert ending(await desk.settled(release)) == ("failed", "effect_uncertain")
+    assert ending(await releaser.settled(release)) == ("failed", "effect_uncertain")
     with pytest.raises(Conflict, match="release_unsettled") as unsettled:
-        await desk.call("retire", release)
+        await releaser.call("retire", release)
 
     github.tokens[TOKEN] = None
     effect = unsettled.value.details["effect"]
-    await desk.client.builtin("platform.resolveEffect", effectId=effect, happened=True)
-    assert (await desk.retry(release))["status"] == "published"
+    await releaser.client.builtin("platform.resolveEffect", effectId=effect, happened=True)
+    assert (await releaser.retry(release))["status"] == "published"
     assert github.writes == GITHUB_WRITES
-    assert (await desk.call("retire", release))["status"] == "retired"
+    assert (await releaser.call("retire", release))["status"] == "retired"
 
 
-async def test_a_release_whose_run_is_cancelled_fails_and_can_go_on(desk, db, github):
-    release = await desk.create(github="app", assets=["out/app.txt"])
+async def test_a_release_whose_run_is_cancelled_fails_and_can_go_on(releaser, db, github):
+    release = await releaser.create(github="app", assets=["out/app.txt"])
     uploading = github.hold("repos/upload-release-asset", "after")
-    await desk.decide(release)
+    await releaser.decide(release)
     await uploading.reached.wait()
-    (run,) = await desk.client.builtin("platform.listRuns", status="running")
-    await desk.client.builtin("platform.cancelRun", runId=run["id"])
-    assert ending(await desk.settled(release)) == ("failed", "run_cancelled")
+    (run,) = await releaser.client.builtin("platform.listRuns", status="running")
+    await releaser.client.builtin("platform.cancelRun", runId=run["id"])
+    assert ending(await releaser.settled(release)) == ("failed", "run_cancelled")
     alarm = partial(db.pool.fetchval, "SELECT payload FROM memql.rows WHERE concept = 'v1:t:alarm'")
     assert await eventually(alarm) == {"code": "run_cancelled"}
-    assert (await desk.retry(release))["status"] == "published"
+    assert (await releaser.retry(release))["status"] == "published"
     assert github.writes == GITHUB_WRITES
     assert await db.pool.fetchval("SELECT count(*) FROM memql.artifact_pins") == 0
 

@@ -11,8 +11,8 @@ from memql.store import restores
 from memql.store.database import Database
 from memql.store.embedded import BINARIES, embedded_postgres
 from memql.store.migrate import migrate
-from tests.e2e.depot import PRICE, PRODUCT
 from tests.harness import eventually, memql, start_app
+from tests.scenarios.depot import PRICE, PRODUCT
 from tests.unit.effects.support import Service, effects
 
 NOTIFIER = """

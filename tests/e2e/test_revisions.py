@@ -9,8 +9,7 @@ import pytest
 from memql.errors import Unavailable
 from tests.harness import OWNER_KEY, eventually, install
 from tests.manual import blocks
-from tests.models import ModelServer
-from tests.wiki import BUNDLE, PAGE, Wiki, decide, settled
+from tests.scenarios.wiki import BUNDLE, PAGE, Wiki, decide, settled
 
 BEFORE, AFTER = "Returns take 14 days.", "Returns take 30 days."
 TURNSTILE = """
@@ -101,11 +100,6 @@ async def test_nothing_is_written_without_approval_or_over_a_later_edit(engine):
     await decide(wiki.bo, revision)
     assert (await settled(wiki.ana, revision))["status"] == "conflict"
     assert await wiki.bodies() == [BEFORE, "Edited meanwhile."]
-
-
-@pytest.fixture
-async def model(stacks):
-    return await ModelServer().start(stacks())
 
 
 @pytest.fixture

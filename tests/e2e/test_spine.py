@@ -7,8 +7,9 @@ import pytest
 from aiohttp import web
 
 from memql.errors import Forbidden, Invalid, NotFound
-from tests.e2e.depot import Depot
-from tests.goals import (
+from tests.harness import ROOT, eventually, install
+from tests.scenarios.depot import Depot
+from tests.scenarios.goals import (
     COUNTING,
     READING_TOOLS,
     STORE,
@@ -23,8 +24,7 @@ from tests.goals import (
     pursue,
     until,
 )
-from tests.harness import ROOT, eventually, install
-from tests.models import Held, ModelServer, calls, fails, says
+from tests.servers.models import Held, calls, fails, says
 
 REUSE_ONLY = """
 use planner.builtins.{ spineCandidates, spineUseCandidate, spineRefuse }
@@ -119,11 +119,6 @@ automation leak {
   return notes.select(n => n.text)
 }
 """
-
-
-@pytest.fixture
-async def model(stacks):
-    return await ModelServer().start(stacks())
 
 
 @pytest.fixture

@@ -8,8 +8,8 @@ import pytest
 from playwright.async_api import async_playwright, expect
 
 from memql.client import Client
-from tests.e2e.depot import PRICE, PRODUCT
 from tests.harness import OWNER_KEY, eventually
+from tests.scenarios.depot import PRICE, PRODUCT
 
 MARKUP = "<img src=x onerror=alert(1)>"
 

@@ -13,6 +13,7 @@ from examples.shop.warehouse import Warehouse
 from memql.resources.manifests import load
 from memql.sync import health
 from tests.harness import SHOP, eventually, install
+from tests.servers.loopback import serve_app
 
 SEED = 20260102
 PRODUCT = "v1:shop:product"
@@ -34,13 +35,10 @@ class Site:
 
         app = self.warehouse.application()
         app.middlewares.append(meddling)
-        runner = web.AppRunner(app, shutdown_timeout=0.1)
-        await runner.setup()
-        stack.push_async_callback(runner.cleanup)
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        url = await serve_app(stack, app)
         manifests = load([SHOP])
         spec = manifests.connectors["warehouse"].as_json()
-        spec["http"]["baseUrl"] = f"http://127.0.0.1:{runner.addresses[0][1]}"
+        spec["http"]["baseUrl"] = url
         await install(self.db, manifests.bundles, {"warehouse": spec})
         secret = manifests.secrets["warehouse"]
         for key, value in secret.items():

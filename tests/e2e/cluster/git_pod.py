@@ -1,4 +1,4 @@
-"""Runs in a pod, beside gitserver.py: serves a repository of the files in its first argument."""
+"""Runs in a pod, with servers/git.py as `gitserver`: serves the files in its first argument."""
 
 import json
 import sys

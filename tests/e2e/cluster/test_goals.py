@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from tests import goals
 from tests.e2e.cluster.site import bundle, plain_pod, resource, until
 from tests.harness import eventually
-from tests.models import calls, says
+from tests.scenarios import goals
+from tests.servers.models import calls, says
 
 pytestmark = pytest.mark.timeout(900)
 

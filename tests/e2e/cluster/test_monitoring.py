@@ -8,8 +8,8 @@ import re
 import pytest
 
 from tests.e2e.cluster.site import bundle, resource
-from tests.e2e.prometheus import alerts_of, dashboard_of, needs_tools, render, scraping
 from tests.harness import eventually
+from tests.servers.prometheus import alerts_of, dashboard_of, needs_tools, render, scraping
 
 pytestmark = [needs_tools, pytest.mark.timeout(900)]
 

@@ -7,15 +7,7 @@ import pytest
 import yaml
 
 from tests.e2e.cluster.pipelines import Run, memql, pipeline, start
-from tests.e2e.cluster.site import (
-    IMAGE,
-    bundle,
-    condition,
-    plain_pod,
-    resource,
-    service,
-    until,
-)
+from tests.e2e.cluster.site import IMAGE, bundle, condition, plain_pod, resource, service, until
 from tests.e2e.cluster.site import run as shell
 from tests.harness import ROOT
 from tests.manual import blocks
@@ -130,7 +122,7 @@ def test_a_run_clones_its_commit_and_the_command_never_sees_the_credential(site)
     given = {
         "token": token,
         "git_pod.py": here.with_name("git_pod.py").read_text(),
-        "gitserver.py": (ROOT / "tests" / "gitserver.py").read_text(),
+        "gitserver.py": (ROOT / "tests/servers/git.py").read_text(),
     }
     command = ["python", "/given/git_pod.py", json.dumps(files)]
     source = {"url": "http://git:8099/shop.git", "secretRef": {"name": "git-login"}, "poll": False}

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.gitserver import GitServer
+from tests.servers.git import GitServer
 from tests.unit.pipelines.triggered import QUICK_REQUESTS
 
 

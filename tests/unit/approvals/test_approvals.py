@@ -14,9 +14,9 @@ from memql.approvals.subjects import Pending, Subject, Terms
 from memql.errors import Conflict, Forbidden, NotFound
 from memql.store.keys import OWNER
 from memql.workflows.scoped import Recipe
-from tests.e2e.proxy import serve
 from tests.harness import eventually
 from tests.manual import blocks
+from tests.servers.loopback import serve
 
 BUNDLE = """
 use platform.builtins.{ approve, awaitApproval }

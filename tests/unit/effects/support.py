@@ -11,6 +11,7 @@ from aiohttp import web
 
 from memql.errors import MemqlError
 from tests.harness import eventually
+from tests.servers.loopback import serve_app
 
 TOKEN = "sk-live-0123456789"
 REQUEST = {
@@ -97,14 +98,9 @@ class Service:
     async def running(self):
         app = web.Application()
         app.router.add_route("*", "/{path:.*}", self._answer)
-        runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
-        await runner.setup()
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        self.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
-        try:
+        async with contextlib.AsyncExitStack() as stack:
+            self.url = await serve_app(stack, app, handler_cancellation=True)
             yield self
-        finally:
-            await runner.cleanup()
 
     def destinations(self, **options):
         """`once` is `api` again, declared to honour idempotency keys."""

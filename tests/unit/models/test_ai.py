@@ -11,7 +11,7 @@ from memql.models.messages import Request
 from memql.store.keys import OWNER
 from tests.harness import free_port
 from tests.manual import blocks
-from tests.models import ModelServer, embeds, fails, says
+from tests.servers.models import embeds, fails, says
 
 BODIES = """
 use common.builtins.{ ai }
@@ -32,11 +32,6 @@ logic payroll {
   return logic hello()
 }
 """
-
-
-@pytest.fixture
-async def model(stacks):
-    return await ModelServer().start(stacks())
 
 
 def bundle(routing):

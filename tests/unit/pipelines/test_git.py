@@ -11,8 +11,8 @@ import pytest
 from memql.pipelines.source import git
 from memql.pipelines.source.git import Head, Repository
 from memql.resources.pipeline_source import Source
-from tests.gitserver import ENVIRONMENT, GitServer
 from tests.harness import eventually, free_port
+from tests.servers.git import ENVIRONMENT, GitServer
 from tests.unit.effects.support import raises
 
 TOKEN = "glpat-0123456789"

@@ -7,8 +7,8 @@ import yaml
 
 from memql.runtime.admission import compile_source
 from memql_operator.workloads import placed_roles
-from tests.gitserver import GitServer
 from tests.harness import eventually, program_source
+from tests.servers.git import GitServer
 from tests.unit.effects.support import raises
 from tests.unit.pipelines.triggered import declare, finished, listed, manifest, poll
 

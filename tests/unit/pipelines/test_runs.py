@@ -16,8 +16,8 @@ from memql.store import restores
 from memql.store.fences import Fence, LeaseLost
 from memql.store.keys import OWNER
 from memql.workflows.context import CurrentStep, as_step
-from tests.gitserver import GitServer
 from tests.harness import eventually
+from tests.servers.git import GitServer
 from tests.unit.pipelines.support import Ci, codes, manifest, stage, statuses, wait_for
 
 SHA = "a" * 40

@@ -10,9 +10,9 @@ import yaml
 from memql.errors import Conflict, Forbidden, Invalid, MemqlError
 from memql.releases.destinations import ReleaseSettings
 from memql.settings import read_settings
-from tests.e2e.proxy import serve
 from tests.manual import blocks
-from tests.shipping import COMMIT, IMPORTS, Desk, build, ending, recipe
+from tests.scenarios.releases import COMMIT, IMPORTS, Releaser, build, ending, recipe
+from tests.servers.loopback import serve
 from tests.unit.pipelines.support import Ci, manifest, stage
 
 TOKEN = "a-token-that-stays-secret"
@@ -73,16 +73,16 @@ async def app(start, declare):
 
 
 @pytest.fixture
-def desk(app):
-    return Desk(app.client)
+def releaser(app):
+    return Releaser(app.client)
 
 
 async def pins(app):
     return await app.db.pool.fetchval("SELECT count(*) FROM memql.artifact_pins")
 
 
-async def test_a_candidate_is_the_digest_that_its_approval_binds(app, desk):
-    release = await desk.create(github="app")
+async def test_a_candidate_is_the_digest_that_its_approval_binds(app, releaser):
+    release = await releaser.create(github="app")
     (approval,) = release["awaiting"]
     shown = await app.client.builtin("platform.showApproval", approvalId=approval)
     assert (shown["digest"], shown["content"]) == (f"sha256:{release['id']}", release["manifest"])
@@ -91,20 +91,20 @@ async def test_a_candidate_is_the_digest_that_its_approval_binds(app, desk):
         COMMIT,
         ["app.txt", "sums.txt"],
     )
-    assert await desk.create(github="app") == release
+    assert await releaser.create(github="app") == release
     changes = [{"notes": "x"}, {"github": "other"}, {"assets": ["out/app.txt"]}]
-    others = [await desk.create(**{"github": "app", **change}) for change in changes]
+    others = [await releaser.create(**{"github": "app", **change}) for change in changes]
     assert len({each["awaiting"][0] for each in (release, *others)}) == 4
     assert TOKEN not in json.dumps(await app.client.query("platform.releases"))
 
 
-async def test_an_edited_recipe_makes_another_candidate(app, desk):
-    release = await desk.create("t.lenient")
+async def test_an_edited_recipe_makes_another_candidate(app, releaser):
+    release = await releaser.create("t.lenient")
     await app.apply(BUNDLE.replace('role: "admin"', 'role: "writer"'))
-    assert (await desk.create("t.lenient"))["id"] != release["id"]
+    assert (await releaser.create("t.lenient"))["id"] != release["id"]
 
 
-async def test_a_bad_choice_is_refused_and_leaves_nothing(app, desk):
+async def test_a_bad_choice_is_refused_and_leaves_nothing(app, releaser):
     failed = await build(app, "exit 1", sha="1" * 40)
     partial = await build(app, sha="2" * 40, event="pull_request")
     for choice, complaint in [
@@ -123,7 +123,7 @@ async def test_a_bad_choice_is_refused_and_leaves_nothing(app, desk):
         ({"assets": ["out/app.txt", "nope"]}, "no artifact nope"),
     ]:
         with pytest.raises(MemqlError, match=complaint):
-            await desk.create(**{"github": "app", **choice})
+            await releaser.create(**{"github": "app", **choice})
     for name, complaint in [
         ("early", "release_unassembled"),
         ("foreign", "release_input_foreign"),
@@ -131,21 +131,24 @@ async def test_a_bad_choice_is_refused_and_leaves_nothing(app, desk):
         ("misspelt", "did you mean assets"),
     ]:
         with pytest.raises(Invalid, match=complaint):
-            await desk.create(f"t.{name}")
+            await releaser.create(f"t.{name}")
     with pytest.raises(Forbidden, match="role_required"):
-        await Desk(await app.client_for("ana")).create(github="app")
+        await Releaser(await app.client_for("ana")).create(github="app")
     assert (await app.client.query("platform.releases"), await pins(app)) == ([], 0)
 
 
-async def test_no_recipe_gets_past_the_manifest_or_the_approver_role(app, desk, requests):
+async def test_no_recipe_gets_past_the_manifest_or_the_approver_role(app, releaser, requests):
     for name, code in [
         ("elsewhere", "release_step_unknown"),
         ("unlisted", "release_step_unknown"),
         ("hasty", "release_out_of_order"),
         ("idle", "release_incomplete"),
     ]:
-        assert ending(await desk.approve(await desk.create(f"t.{name}"))) == ("failed", code)
-    admin = Desk(await app.client_for("ana", "admin"))
+        assert ending(await releaser.approve(await releaser.create(f"t.{name}"))) == (
+            "failed",
+            code,
+        )
+    admin = Releaser(await app.client_for("ana", "admin"))
     release = await admin.approve(await admin.create("t.lenient"))
     assert ending(release) == ("failed", "approval_required")
     with pytest.raises(Forbidden, match="scope_required"):
@@ -153,49 +156,49 @@ async def test_no_recipe_gets_past_the_manifest_or_the_approver_role(app, desk, 
     assert requests == []
 
 
-async def test_only_an_owner_approves_their_own_release(app, desk):
-    developer = Desk(await app.client_for("ana", "developer"))
+async def test_only_an_owner_approves_their_own_release(app, releaser):
+    developer = Releaser(await app.client_for("ana", "developer"))
     with pytest.raises(Forbidden, match="someone else must"):
         await developer.decide(await developer.create(github="staging"))
-    own = await desk.create(github="staging", version="v2")
-    assert (await desk.decide(own))["status"] == "approved"
+    own = await releaser.create(github="staging", version="v2")
+    assert (await releaser.decide(own))["status"] == "approved"
 
 
 async def test_a_destination_that_moved_since_the_approval_gets_nothing(
-    app, desk, start, declare, requests
+    app, releaser, start, declare, requests
 ):
-    release = await desk.create(github="app")
+    release = await releaser.create(github="app")
     await app.stop()
     declare(repository="someone/else")
-    desk = Desk((await start()).client)
-    assert ending(await desk.approve(release)) == ("failed", "destination_changed")
+    releaser = Releaser((await start()).client)
+    assert ending(await releaser.approve(release)) == ("failed", "destination_changed")
     assert requests == []
 
 
-async def test_bytes_that_changed_since_the_approval_are_not_sent(desk, requests):
-    release = await desk.create("t.lenient")
+async def test_bytes_that_changed_since_the_approval_are_not_sent(releaser, requests):
+    release = await releaser.create("t.lenient")
     for file in Path(os.environ["MEMQL_ARTIFACT_DIRECTORY"]).rglob("*"):
         if file.is_file():
             file.write_bytes(file.read_bytes().upper())
-    assert ending(await desk.approve(release)) == ("failed", "artifact_corrupt")
+    assert ending(await releaser.approve(release)) == ("failed", "artifact_corrupt")
     assert requests == []
 
 
-async def test_files_are_pinned_while_the_release_could_need_them(app, desk):
-    waiting, rejected = await desk.create(github="app"), await desk.create(github="other")
-    await desk.decide(rejected, "reject")
-    assert ending(await desk.settled(rejected)) == ("rejected", "approval_rejected")
+async def test_files_are_pinned_while_the_release_could_need_them(app, releaser):
+    waiting, rejected = await releaser.create(github="app"), await releaser.create(github="other")
+    await releaser.decide(rejected, "reject")
+    assert ending(await releaser.settled(rejected)) == ("rejected", "approval_rejected")
     artifact = waiting["manifest"]["drafts"][0]["assets"][0]["file"]["artifactId"]
     with pytest.raises(Conflict, match="artifact_pinned"):
         await app.engine.artifacts.retire(artifact)
-    assert (await desk.call("retire", waiting))["status"] == "retired"
-    assert (await desk.create(github="app"))["status"] == "retired"
+    assert (await releaser.call("retire", waiting))["status"] == "retired"
+    assert (await releaser.create(github="app"))["status"] == "retired"
     await app.engine.artifacts.retire(artifact)
     for release in (rejected, waiting):
         with pytest.raises(Conflict, match="release_ended"):
-            await desk.retry(release)
+            await releaser.retry(release)
     with pytest.raises(Conflict, match="withdrawn"):
-        await desk.decide(waiting)
+        await releaser.decide(waiting)
     assert await pins(app) == 0
 
 
@@ -244,9 +247,9 @@ def test_the_manuals_secret_declares_its_destinations(monkeypatch):
     ]
 
 
-async def test_a_run_that_passed_by_repeating_its_failed_steps_can_be_released(app, desk):
+async def test_a_run_that_passed_by_repeating_its_failed_steps_can_be_released(app, releaser):
     ci, built = Ci(app), {"run": "echo the app > app.txt", "artifacts": ["app.txt"]}
     await ci.declare(manifest(stage("build", all=built, flaky="test $MEMQL_ATTEMPT = 2")))
     await ci.rerun(await ci.ended(await ci.start(sha="a" * 40)), failedOnly=True)
-    release = await desk.create("t.idle")
+    release = await releaser.create("t.idle")
     assert (release.get("errorCode"), len(release["awaiting"])) == (None, 1)

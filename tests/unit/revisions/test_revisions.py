@@ -6,7 +6,7 @@ import pytest
 
 from memql.client import Client
 from memql.errors import Conflict, Forbidden, MemqlError, MirrorWriteRefused, NotFound
-from tests.wiki import BUNDLE, PAGE, Wiki, decide, settled
+from tests.scenarios.wiki import BUNDLE, PAGE, Wiki, decide, settled
 
 BEFORE, AFTER = "Returns take 14 days.", "Returns take 30 days."
 

@@ -1,12 +1,6 @@
 import pytest
 
-from tests.goals import STORE, fill
-from tests.models import ModelServer
-
-
-@pytest.fixture
-async def model(stacks):
-    return await ModelServer().start(stacks())
+from tests.scenarios.goals import STORE, fill
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ import pytest
 from memql.core import core_domains
 from memql.errors import Conflict, MemqlError
 from memql.spine.goals import any_kept
-from tests.goals import STORE, admit, answer, begin, failure, kind, pursue, until
 from tests.manual import blocks
-from tests.models import calls
+from tests.scenarios.goals import STORE, admit, answer, begin, failure, kind, pursue, until
+from tests.servers.models import calls
 
 SPINES = """
 use planner.builtins.{ spineRefuse, spineDraftFacts, spineCandidates, spineUseCandidate }

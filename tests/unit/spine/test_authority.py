@@ -5,7 +5,8 @@ from aiohttp import web
 
 from memql.client import Client
 from memql.errors import Forbidden, NotFound
-from tests.goals import (
+from tests.harness import eventually
+from tests.scenarios.goals import (
     COUNTING,
     READING_TOOLS,
     admit,
@@ -19,8 +20,7 @@ from tests.goals import (
     pursue,
     until,
 )
-from tests.harness import eventually
-from tests.models import Held, calls
+from tests.servers.models import Held, calls
 
 EXTRA = """
 use common.builtins.{ ai }

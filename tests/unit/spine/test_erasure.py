@@ -1,8 +1,8 @@
 """An erasure reaches what a model has reworded, and what a goal has put to its asker."""
 
 from tests.dumps import tables_holding
-from tests.goals import asking, begin, kind
-from tests.models import calls
+from tests.scenarios.goals import asking, begin, kind
+from tests.servers.models import calls
 
 BLURBS = {
     "blurb.tmpl": "Describe {{.title}}.",

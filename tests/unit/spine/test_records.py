@@ -4,8 +4,8 @@ from datetime import timedelta
 
 from memql.spine.goals import any_kept
 from tests.dumps import tables_holding
-from tests.goals import admit, answer, as_file, asking, begin, kind, pursue, until
-from tests.models import Held, calls
+from tests.scenarios.goals import admit, answer, as_file, asking, begin, kind, pursue, until
+from tests.servers.models import Held, calls
 
 TABLES = ("goals", "budgets", "model_calls", "catalog")
 

@@ -8,6 +8,7 @@ from aiohttp import web
 from examples.shop.warehouse import stocked
 from memql.resources.manifests import load
 from tests.harness import SHOP
+from tests.servers.loopback import serve_app
 
 PRODUCT, PRICE = "v1:shop:product", "v1:shop:price"
 
@@ -25,14 +26,11 @@ class Depot:
         """Serves, and writes a copy of the example that points here."""
         app = self.warehouse.application()
         app.add_routes([web.post("/latest", self._take), web.get("/latest/{id}", self._give)])
-        runner = web.AppRunner(app, shutdown_timeout=0.1)
-        await runner.setup()
-        stack.push_async_callback(runner.cleanup)
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
+        url = await serve_app(stack, app)
 
         secret, connector = yaml.safe_load_all((SHOP / "warehouse.yaml").read_text())
         http = connector["spec"]["http"]
-        http["baseUrl"] = f"http://127.0.0.1:{runner.addresses[0][1]}"
+        http["baseUrl"] = url
         http["domains"][1] |= {"push": {"path": "/latest"}, "get": {"path": "/latest/{id}"}}
         shutil.copytree(SHOP / "shop", self.folder / "shop")
         (self.folder / "warehouse.yaml").write_text(yaml.safe_dump_all([secret, connector]))

@@ -14,16 +14,9 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
+from tests.servers.loopback import serve
+
 HOP_BY_HOP = {"connection", "keep-alive", "transfer-encoding"}
-
-
-async def serve(stack, handler):
-    """Gives the URL of a loopback server that answers every request with `handler`."""
-    runner = web.ServerRunner(web.Server(handler, access_log=None), shutdown_timeout=0.1)
-    await runner.setup()
-    stack.push_async_callback(runner.cleanup)
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
-    return f"http://127.0.0.1:{runner.addresses[0][1]}"
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """A real registry behind a proxy, archives that buildah wrote, and skopeo to pull with.
 
-from tests.e2e.registry import archives, needs_tools, open_registry
+from tests.servers.registry import archives, needs_tools, open_registry
 registry = await open_registry(stacks(), tmp_path, "token")
 Registry.model_validate(registry.settings)
 """
@@ -26,8 +26,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from tests.e2e.proxy import Proxy, serve
 from tests.harness import eventually, free_port
+from tests.servers.loopback import serve
+from tests.servers.proxy import Proxy
 
 USERNAME, PASSWORD = "publisher", "pässword with: spaces"
 TOOLS = ("buildah", "docker-registry", "htpasswd", "skopeo")

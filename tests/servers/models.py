@@ -12,6 +12,8 @@ from openai.types.chat import ChatCompletion
 from openai.types.chat.completion_create_params import CompletionCreateParamsNonStreaming
 from pydantic import TypeAdapter
 
+from tests.servers.loopback import serve_app
+
 USAGE = {"prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120}
 _COMPLETIONS = TypeAdapter(CompletionCreateParamsNonStreaming)
 _EMBEDDINGS = TypeAdapter(EmbeddingCreateParams)
@@ -85,12 +87,8 @@ class ModelServer:
     async def start(self, stack):
         app = web.Application(client_max_size=8 << 20)
         app.router.add_post("/v1/{route:chat/completions|embeddings}", self._serve)
-        runner = web.AppRunner(app, shutdown_timeout=0.1, handler_cancellation=True)
-        await runner.setup()
         stack.callback(self._require_no_faults)
-        stack.push_async_callback(runner.cleanup)
-        await web.TCPSite(runner, "127.0.0.1", 0).start()
-        self.url = f"http://127.0.0.1:{runner.addresses[0][1]}/v1"
+        self.url = await serve_app(stack, app, handler_cancellation=True) + "/v1"
         return self
 
     def _require_no_faults(self):

@@ -30,7 +30,7 @@ async def build(app, command="true", **trigger):
     return await ci.ended(await ci.start(**{"sha": COMMIT, **trigger}))
 
 
-class Desk:
+class Releaser:
     def __init__(self, client):
         self.client = client
 

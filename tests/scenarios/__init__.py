@@ -1,0 +1,1 @@
+"""Bundles, and the steps that a user takes with them, shared by unit and end-to-end tests."""

@@ -1,0 +1,1 @@
+"""The outside systems that tests start on loopback."""

@@ -70,7 +70,8 @@ cluster-down: ## Delete the local cluster
 	hack/cluster down
 
 e2e: .venv/.dev ## Run the tests that need a cluster or other servers
-	$(BIN)/pytest tests/e2e
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/e2e/cluster tests/e2e
+	$(BIN)/pytest tests/e2e/cluster
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "MemQL needs Python 3.11 or later: set PYTHON")'

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from memql.errors import Conflict
 from memql.store.database import Database
 from memql.store.sql import statements
 
@@ -16,7 +17,14 @@ async def migrate(db: Database) -> None:
         if not await connection.fetchval(SQL["is_prepared"]):
             await connection.execute(SQL["prepare"])
         applied = {row["name"] for row in await connection.fetch(SQL["applied"])}
-        for file in sorted(MIGRATIONS.glob("*.sql")):
-            if file.stem not in applied:
-                await connection.execute(file.read_text(encoding="utf-8"))
-                await connection.execute(SQL["record"], file.stem)
+        known = {file.stem: file for file in MIGRATIONS.glob("*.sql")}
+        pending, unknown = sorted(known.keys() - applied), sorted(applied - known.keys())
+        if pending and unknown:
+            message = (
+                f"the database has the migration {unknown[0]}, which this build never had, "
+                "and was left as it is; use the build that made it, or an empty database"
+            )
+            raise Conflict("database_unusable", message)
+        for name in pending:
+            await connection.execute(known[name].read_text(encoding="utf-8"))
+            await connection.execute(SQL["record"], name)

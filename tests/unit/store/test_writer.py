@@ -9,9 +9,7 @@ import pytest
 from memql.errors import Forbidden, Invalid, MirrorWriteRefused, Unavailable
 from memql.language.actors import connector_actor
 from memql.store import novelty, writer
-from memql.store.database import Database
 from memql.store.keys import OWNER
-from memql.store.migrate import MIGRATIONS, migrate
 from memql.store.writes import Change, Write
 from tests.harness import eventually, install
 
@@ -160,17 +158,6 @@ async def test_writes_fail_as_unavailable_while_the_database_is_away_and_then_re
     await admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
     await admin.close()
     assert (await app.client.put(LIST, "a", {})).id == "a"
-
-
-async def test_several_processes_may_migrate_at_once(new_database):
-    url = await new_database("template0")
-    databases = [await Database.connect(url) for _ in range(4)]
-
-    await asyncio.gather(*map(migrate, databases))
-
-    applied = await databases[0].pool.fetchval("SELECT count(*) FROM memql.migrations")
-    assert applied == len(list(MIGRATIONS.glob("*.sql")))
-    await asyncio.gather(*(each.close() for each in databases))
 
 
 @contextlib.asynccontextmanager

@@ -17,6 +17,8 @@ from memql.effects.contract import OutcomeUnknown
 from memql.errors import Forbidden, Invalid, MemqlError, Unavailable
 from memql.sockets import abortive_socket
 
+SLOWEST_BYTES_PER_SECOND: Final = 1 << 20
+"""An upload is given the time that it takes at this rate."""
 MAX_REDIRECTS: Final = 3
 REDIRECTS: Final = frozenset({301, 302, 303, 307, 308})
 NOT_ACTED_ON: Final = frozenset({301, 307, 308, *range(400, 500), 501, 503})

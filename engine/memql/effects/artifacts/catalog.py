@@ -1,4 +1,4 @@
-"""The database's side of the artifact store: every change of state, and none of the bytes."""
+"""The database's side of the artifact store: identities, quotas and receipts, and no bytes."""
 
 import secrets
 from dataclasses import astuple

@@ -19,13 +19,6 @@ WHERE run = $1 AND ($2::text IS NULL OR step = $2) AND ($3::int IS NULL OR attem
     AND status = 'ready'
 ORDER BY step, attempt, path;
 
--- name: newest
-SELECT id, owner, run, step, attempt, path, media_type, size, sha256, is_private, status, created_at
-FROM memql.artifacts
-WHERE status = 'ready' AND (owner = $1 OR is_private = ANY ($2)) AND ($3::text IS NULL OR run = $3)
-    AND ($4::text IS NULL OR (created_at, id) < (SELECT created_at, id FROM memql.artifacts WHERE id = $4))
-ORDER BY created_at DESC, id DESC LIMIT $5;
-
 -- name: step_usage
 SELECT count(*) AS files, coalesce(sum(size), 0)::bigint AS bytes FROM memql.artifacts
 WHERE (owner, run, step, attempt) = ($1, $2, $3, $4);
@@ -38,36 +31,12 @@ FROM memql.artifact_objects WHERE owner = $1;
 -- name: reserve
 INSERT INTO memql.artifact_objects VALUES ($1, $2, $3, $4, now() + $5::interval);
 
--- name: tries
-SELECT key FROM memql.artifact_objects WHERE artifact = $1 AND expires_at > now();
-
--- name: fail
-UPDATE memql.artifact_objects SET failed = true WHERE key = $1;
-
--- name: vacate
--- A failed try that left nothing needs no quota. Its row waits for a sweep, lest it land late.
-UPDATE memql.artifact_objects SET size = 0, expires_at = now()
-WHERE key = $1 AND failed AND expires_at > now();
-
--- name: kept
-SELECT key FROM memql.artifact_objects WHERE artifact = $1 AND expires_at IS NULL;
-
 -- name: commit
 WITH kept AS (
     UPDATE memql.artifact_objects SET expires_at = NULL WHERE key = $1 AND expires_at > now()
     RETURNING artifact
 )
 UPDATE memql.artifacts SET status = 'ready' FROM kept WHERE id = artifact RETURNING true;
-
--- name: give_up
-UPDATE memql.artifact_objects SET expires_at = '-infinity' WHERE key = $1 AND expires_at IS NOT NULL
-RETURNING true;
-
--- name: expired
-SELECT key FROM memql.artifact_objects WHERE expires_at < now() - $1::interval LIMIT $2;
-
--- name: forget
-DELETE FROM memql.artifact_objects WHERE key = $1;
 
 -- name: pinned_by
 SELECT min(reference) FROM memql.artifact_pins WHERE artifact = $1;
@@ -83,24 +52,6 @@ RETURNING key;
 
 -- name: let_go
 UPDATE memql.artifacts SET unwanted = true WHERE run = $1 AND NOT unwanted;
-
--- name: unwanted
-SELECT id FROM memql.artifacts
-WHERE unwanted AND status <> 'retired'
-    AND NOT EXISTS (SELECT FROM memql.artifact_pins WHERE artifact = id)
-LIMIT $1;
-
--- name: prune
-WITH grants AS (DELETE FROM memql.artifact_grants WHERE expires_at < now())
-DELETE FROM memql.artifacts WHERE id = ANY (ARRAY(
-    SELECT id FROM memql.artifacts
-    WHERE status = 'retired' AND retired_at < now() - $1::interval
-        AND NOT EXISTS (SELECT FROM memql.artifact_objects WHERE artifact = id)
-    LIMIT $2));
-
--- name: usage
-SELECT coalesce(sum(bytes), 0)::bigint AS total, coalesce(max(bytes), 0)::bigint AS largest
-FROM (SELECT sum(size) AS bytes FROM memql.artifact_objects GROUP BY owner) owners;
 
 -- name: is_used
 SELECT EXISTS (SELECT FROM memql.artifact_objects) OR EXISTS (SELECT FROM memql.artifact_grants);

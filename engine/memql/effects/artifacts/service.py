@@ -8,7 +8,6 @@ from typing import Final
 import prometheus_client
 
 from memql.effects.artifacts import catalog
-from memql.effects.artifacts.catalog import SQL
 from memql.effects.artifacts.records import Artifact
 from memql.effects.artifacts.store import Artifacts
 from memql.errors import Conflict, Forbidden
@@ -16,8 +15,10 @@ from memql.language.actors import Actor
 from memql.language.values import Payload, Value
 from memql.store import limits
 from memql.store.listing import limit_of
+from memql.store.sql import statements
 from memql.store.store import Store
 
+SQL = statements(__file__)
 SWEEP_SECONDS: Final = 60
 SWEEP_BATCH: Final = 1000
 LANDING_TIME: Final = timedelta(minutes=10)

@@ -20,14 +20,15 @@ import prometheus_client
 
 from memql.effects.artifacts import catalog
 from memql.effects.artifacts.backend import Backend, unavailable
-from memql.effects.artifacts.catalog import SQL
 from memql.effects.artifacts.records import Artifact, Content, Producer, checked, chunks_of
 from memql.effects.artifacts.settings import ArtifactSettings
 from memql.effects.artifacts.volume_client import Volume
 from memql.errors import Conflict, Invalid, MemqlError, NotFound, Unavailable
 from memql.settings import read_settings
 from memql.store.database import Database
+from memql.store.sql import statements
 
+SQL = statements(__file__)
 SMALL_BYTES: Final = 4 << 20
 LARGE_WRITES: Final = 8
 """At once in one process, since each buffers some 20 MB. Small ones never wait behind them."""

@@ -13,12 +13,11 @@ from memql.effects.artifacts.records import OCTETS, Content, checked
 from memql.effects.contract import Attempt, Finding, OutcomeUnknown, Permit, Receipt
 from memql.effects.github.client import GitHub
 from memql.effects.github.releases import Asset, ReleaseEffect, Tag
-from memql.effects.remote import after_writing
+from memql.effects.remote import SLOWEST_BYTES_PER_SECOND, after_writing
 from memql.errors import Conflict, Invalid, TooLarge
 from memql.language.values import Payload
 
 MAX_BYTES: Final = (2 << 30) - 1
-SLOWEST_BYTES_PER_SECOND: Final = 1 << 20
 _KEPT_NAME: Final = re.compile(r"[-+\w]+(\.[-+\w]+)*", re.ASCII)
 """GitHub renames any other, after which it could not be found again."""
 

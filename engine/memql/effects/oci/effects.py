@@ -12,11 +12,10 @@ from memql.effects.oci.archive import Blob, Image
 from memql.effects.oci.documents import DIGEST_PATTERN
 from memql.effects.oci.repository import Repository, digest_of
 from memql.effects.oci.settings import Registry
-from memql.effects.remote import after_writing
+from memql.effects.remote import SLOWEST_BYTES_PER_SECOND, after_writing
 from memql.errors import Conflict, Invalid
 from memql.language.values import Payload
 
-SLOWEST_BYTES_PER_SECOND: Final = 1 << 20
 SECONDS_PER_BLOB: Final = 1
 
 
@@ -51,18 +50,18 @@ class Push(Effect):
     async def act(self, permit: Permit) -> Payload:
         observed = permit.evidence
 
-        async def clear() -> None:
+        async def require_evidence() -> None:
             nonlocal observed
             observed = await observed.renewed()
             observed.require(permit.attempt.effect_id)
 
         for blob in self._image.blobs:
             if not await self._repository.has_blob(blob):
-                await clear()
+                await require_evidence()
                 await self._repository.put_blob(blob, partial(self._chunks, blob))
         for manifest in self._image.manifests:
             body = b"".join([chunk async for chunk in self._chunks(manifest)])
-            await clear()
+            await require_evidence()
             await self._repository.put_manifest(manifest.digest, manifest.media_type, body)
         with after_writing():
             if lacking := await self._lacking():

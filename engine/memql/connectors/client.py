@@ -6,7 +6,6 @@ import math
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from email.utils import parsedate_to_datetime
 from functools import partial
 from typing import Final
 from urllib.parse import quote, quote_plus, urlencode
@@ -16,13 +15,13 @@ from yarl import URL
 
 from memql.errors import Invalid
 from memql.language.values import Value, parse_json
+from memql.retries import retry_after
 from memql.sockets import abortive_socket
 from memql.sync.contract import ConnectorError, Outage, Permanent
 
 JSON: Final = {"Content-Type": "application/json"}
 FORM: Final = {"Content-Type": "application/x-www-form-urlencoded"}
 MAX_REPLY_BYTES: Final = 32 << 20
-LONGEST_WAIT: Final = 3600
 MAX_REDIRECTS: Final = 5
 REFUSALS: Final = frozenset({400, 413, 422})
 """These judge the request's own content. Any other status may be a passing state of the server."""
@@ -53,13 +52,7 @@ class Reply:
 
     @property
     def retry_after(self) -> float | None:
-        header = self.response.headers.get("Retry-After", "")
-        try:
-            date = not header[:1].isdigit() and parsedate_to_datetime(header)
-            seconds = date.timestamp() - time.time() if date else float(header)
-        except (ValueError, OverflowError):
-            return None
-        return min(max(seconds, 0), LONGEST_WAIT)
+        return retry_after(self.response.headers)
 
 
 @dataclass(frozen=True, slots=True)

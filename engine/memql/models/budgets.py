@@ -33,7 +33,7 @@ class Ceilings(BaseModel):
     )
 
     token_budget: Count = 0
-    cost_ceiling: Decimal = Field(default=Decimal(), ge=0)
+    cost_ceiling: Decimal = Field(default=Decimal(), ge=0, max_digits=30)
     wall_clock_ms: Count = 0
     max_model_calls: Count = 0
     max_retries: Count = 0

@@ -15,7 +15,7 @@ from memql.language.values import Payload, Value, text
 M = TypeVar("M", bound=pydantic.BaseModel)
 
 OUTPUT_INVALID: Final = "model_output_invalid"
-_FENCED: Final = re.compile(r"^```\w*[ \t]*\n(.*?)^```", re.DOTALL | re.MULTILINE)
+_FENCED: Final = re.compile(r"^```\w*[ \t\r]*\n(.*?)```[ \t\r]*$", re.DOTALL | re.MULTILINE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +81,11 @@ class Reply(msgspec.Struct, omit_defaults=True):
         """Without the Markdown fence that many models put round it."""
         fenced = _FENCED.search(whole := self.as_text())
         return fenced[1] if fenced else whole
+
+    def as_json(self) -> str:
+        """The text, once it is known to be JSON."""
+        self.as_model(pydantic.RootModel[pydantic.JsonValue])
+        return self.as_code()
 
     def as_model(self, schema: type[M]) -> M:
         try:

@@ -60,7 +60,8 @@ class Models:
                 failures.append(error)
         # If one may come back, so may the whole chain.
         chief = next((one for one in failures if isinstance(one, Unavailable)), failures[0])
-        raise type(chief)(chief.code, "; ".join(failure.message for failure in failures))
+        message = "; ".join(failure.message for failure in failures)
+        raise type(chief)(chief.code, message, **chief.details)
 
     async def _try(self, provider: Provider, request: Request, actor: Actor, key: str) -> Reply:
         endpoint = Endpoint.of(provider, self._store.ambient.secrets)

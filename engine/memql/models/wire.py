@@ -1,6 +1,8 @@
 """One exchange with a provider. It imports `openai`, which is large, so it is loaded on demand."""
 
 import asyncio
+import math
+import re
 from collections.abc import AsyncIterator
 from typing import Any, Final, cast
 
@@ -16,11 +18,16 @@ from memql.language.values import Value, decode_json, encode_json, text, without
 from memql.models.endpoints import Endpoint
 from memql.models.messages import Reply, Request, ToolCall
 from memql.models.meter import Outcome
+from memql.retries import retry_after
 
 MAX_REPLY_BYTES: Final = 1 << 20
 CONNECT_SECONDS: Final = 10
 _SENT_HEADERS: Final = {"host", "accept", "content-type", "content-length", "user-agent"}
 _PASSING: Final = (408, 409, 429)
+_FINISHED: Final = re.compile(r"|stop(_sequence)?|eos(_token)?|end_turn|tool_(calls|use)")
+"""Servers add reasons of their own, and most of those mean that the text is not whole."""
+_THOUGHTS: Final = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+"""A reasoning model's, where the server does not set them apart."""
 
 
 class _Function(msgspec.Struct):
@@ -33,8 +40,12 @@ class _ToolCall(msgspec.Struct):
     id: str | None = None
 
 
+class _Part(msgspec.Struct):
+    text: str = ""
+
+
 class _Message(msgspec.Struct):
-    content: str | None = None
+    content: str | list[_Part] | None = None
     refusal: str | None = None
     tool_calls: list[_ToolCall] | None = None
 
@@ -49,16 +60,25 @@ class _Embedding(msgspec.Struct):
 
 
 class _Usage(msgspec.Struct):
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    total_tokens: int | None = None
+
+    def counted(self) -> tuple[int, int] | None:
+        """Some servers count a model's reasoning only in the total, and bill it all the same."""
+        read = self.prompt_tokens or 0
+        written = max(self.completion_tokens or 0, (self.total_tokens or 0) - read)
+        is_whole = self.completion_tokens is not None or self.total_tokens is not None
+        return (read, written) if is_whole and 0 < read <= read + written < 1 << 31 else None
 
 
 class _Answer(msgspec.Struct):
     """The library would take any JSON for a completion, so what we read is checked here."""
 
-    choices: list[_Choice] = []
+    choices: list[_Choice] | None = None
     data: list[_Embedding] = []
     usage: _Usage | None = None
+    error: Any = None
 
 
 class _TooLong(Exception):
@@ -82,7 +102,7 @@ async def exchange(endpoint: Endpoint, request: Request, longest: int, seconds: 
         if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
             return Outcome(_away(f"cannot connect to {name}; check its baseUrl"), (0, 0))
         return Outcome(_away(f"the reply of {name} broke off"))
-    return _read(body, longest)
+    return _read(name, endpoint, body, longest)
 
 
 def _client(endpoint: Endpoint) -> openai.AsyncOpenAI:
@@ -157,45 +177,57 @@ async def _post(
     return cast(bytes, completed.content)
 
 
-def _read(body: bytes, longest: int) -> Outcome:
+def _read(name: str, endpoint: Endpoint, body: bytes, longest: int) -> Outcome:
     try:
         answer = msgspec.convert(mask_of([])(msgspec.json.decode(body)), _Answer)
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         return Outcome(Reply(fault=f"it is not in the form of OpenAI's API ({error})"))
-    usage = answer.usage or _Usage()
-    tokens = usage.prompt_tokens, usage.completion_tokens
-    is_believable = 0 < tokens[0] < 1 << 31 and 0 <= tokens[1] < 1 << 31
-    return Outcome(_reply(answer, longest), tokens if is_believable else None)
-
-
-def _reply(answer: _Answer, longest: int) -> Reply:
+    tokens = answer.usage.counted() if answer.usage else None
+    if answer.error:  # a gateway has sent its 200 by the time that the model fails
+        return Outcome(_away(f"{name} failed{_quoted(answer.error, endpoint)}"), tokens)
     if answer.data:
-        return Reply(embedding=decode_json(encode_json(answer.data[0].embedding)))
+        return Outcome(Reply(embedding=decode_json(encode_json(answer.data[0].embedding))), tokens)
     if not answer.choices:
-        return Reply(fault="it has no choices")
-    choice, message = answer.choices[0], answer.choices[0].message
-    if choice.finish_reason == "length":
+        return Outcome(Reply(fault="it has no choices"), tokens)
+    return Outcome(_reply(name, answer.choices[0], longest), tokens)
+
+
+def _reply(name: str, choice: _Choice, longest: int) -> Reply | MemqlError:
+    message, reason = choice.message, (choice.finish_reason or "").lower()
+    if reason in ("length", "model_length", "max_tokens"):
         return Reply(fault=f"it was cut off at {longest} tokens, the most that it may have")
-    if message.refusal or choice.finish_reason == "content_filter":
+    if message.refusal or reason == "content_filter":
         return Reply(fault=f"the model declined: {message.refusal or 'a content filter'}"[:300])
+    if not _FINISHED.fullmatch(reason):
+        return _away(f"the reply of {name} broke off, with the finish_reason {reason[:64]}")
     calls = [
         ToolCall(call.id or f"call_{number}", call.function.name, text(call.function.arguments))
         for number, call in enumerate(message.tool_calls or ())
     ]
-    return Reply(message.content or "", calls)
+    said = message.content or ""
+    said = said if isinstance(said, str) else "".join(part.text for part in said)
+    return Reply(_THOUGHTS.sub("", said), calls)
 
 
-def _away(message: str) -> Unavailable:
-    return Unavailable("model_unavailable", message)
+def _away(message: str, **details: object) -> Unavailable:
+    return Unavailable("model_unavailable", message, **details)
 
 
 def _turned_down(name: str, endpoint: Endpoint, error: openai.APIStatusError) -> MemqlError:
-    status = error.status_code
+    status, headers = error.status_code, error.response.headers
     if status in (401, 403):  # its text may quote a part of the key
         return Conflict("model_refused", f"{name} answered {status}; check its apiKey")
-    body: Value = error.body
-    said = text(body.get("message") if isinstance(body, dict) else None)
-    said = mask_of([endpoint.api_key.get_secret_value()] if endpoint.api_key else [])(said)
-    message = f"{name} answered {status}" + (f": {said[:300]}" if said else "")
-    is_passing = status >= 500 or status in _PASSING
-    return _away(message) if is_passing else Conflict("model_refused", message)
+    is_json = "json" in headers.get("content-type", "")
+    message = f"{name} answered {status}{_quoted(error.body if is_json else None, endpoint)}"
+    if status >= 500 or status in _PASSING:
+        return _away(message, retryAfter=math.ceil(retry_after(headers) or 0))
+    return Conflict("model_refused", message)
+
+
+def _quoted(error: Value, endpoint: Endpoint) -> str:
+    """The provider's own words for what went wrong."""
+    match error:
+        case str(said) | {"message": str(said)} | [{"error": {"message": str(said)}}]:
+            mask = mask_of([endpoint.api_key.get_secret_value()] if endpoint.api_key else [])
+            return f": {mask(said)[:300]}"
+    return ""

@@ -42,6 +42,7 @@ async def test_a_bad_goal_is_refused_and_leaves_nothing(store):
         ({"ceilings": {"maxModelCals": 1}}, "ceilings_invalid", "did you mean `maxModelCalls`"),
         ({"ceilings": {"tokenBudget": -1}}, "ceilings_invalid", "greater than or equal to 0"),
         ({"ceilings": {"maxRetries": "lots"}}, "ceilings_invalid", "valid integer"),
+        ({"ceilings": {"costCeiling": "1e200000"}}, "ceilings_invalid", "30 digits"),
         ({"spine": "nowhere"}, "construct_unknown", "no template nowhere"),
         ({"spine": "needy"}, "spine_invalid", "needs n"),
         ({"spine": "strays"}, "recipe_operation_unknown", "spineDraftFacts"),

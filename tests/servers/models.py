@@ -33,6 +33,12 @@ def calls(name, arguments=None, /, **named):
     return says(None, "tool_calls", tool_calls=[call])
 
 
+def calls_together(*replies):
+    made = [reply.choices[0].message.tool_calls[0].model_dump() for reply in replies]
+    numbered = [call | {"id": f"call_{number}"} for number, call in enumerate(made)]
+    return says(None, "tool_calls", tool_calls=numbered)
+
+
 def embeds(vector):
     data = [{"object": "embedding", "index": 0, "embedding": vector}]
     usage = {"prompt_tokens": 3, "total_tokens": 3}

@@ -1,6 +1,5 @@
 """The automations that goals may reuse. An entry counts only while its approval stands."""
 
-import asyncio
 from dataclasses import astuple, dataclass
 from datetime import timedelta
 from typing import Final
@@ -22,7 +21,7 @@ KIND: Final = "catalog"
 MAX_ENTRIES: Final = 1000
 MAX_PENDING: Final = 20
 """Of one user."""
-LEAST_SIMILARITY: Final = 0.5
+MAX_MATCHES: Final = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,10 +49,14 @@ class Catalog:
         self._db = store.db
         self._approvals = approvals
 
-    async def matching(self, statement: str, is_exact: bool) -> list[tuple[float, Entry]]:
-        """With their similarity: the most alike first, and then the newest."""
-        entries = [Entry(*row) for row in await self._db.pool.fetch(SQL["approved"])]
-        return await asyncio.to_thread(_ranked, statement, entries, is_exact)
+    async def matching(self, statement: str, is_exact: bool) -> list[Entry]:
+        """The most alike first, and then the newest."""
+        wanted = words.signature(statement), MAX_MATCHES
+        if is_exact:
+            rows = await self._db.pool.fetch(SQL["exact"], *wanted)
+        else:
+            rows = await self._db.pool.fetch(SQL["near"], *wanted, words.gist(statement))
+        return [Entry(*row) for row in rows]
 
     async def propose(self, name: str, statement: str, plan: Plan, actor: Actor) -> Value:
         entry_id = new_id().hex[-16:]
@@ -67,7 +70,8 @@ class Catalog:
                     f"the catalog holds {MAX_ENTRIES:,} entries, and {MAX_PENDING} proposals of "
                     "one user; remove one first",
                 )
-            await connection.execute(SQL["add"], *astuple(entry))
+            reduced = words.signature(statement), words.gist(statement)
+            await connection.execute(SQL["add"], *astuple(entry), *reduced)
         approval = await self._approvals.ask(
             entry.subject, Terms("developer", allow_requester=True)
         )
@@ -94,10 +98,3 @@ class Catalog:
         async with self._db.transaction() as connection:
             for (entry_id,) in await connection.fetch(SQL["prune"], age):
                 await self._approvals.close(KIND, entry_id, connection)
-
-
-def _ranked(statement: str, entries: list[Entry], is_exact: bool) -> list[tuple[float, Entry]]:
-    signature = words.signature(statement)
-    entries = [e for e in entries if (words.signature(e.statement) == signature) == is_exact]
-    scored = [(1 if is_exact else words.similarity(statement, e.statement), e) for e in entries]
-    return sorted((one for one in scored if one[0] >= LEAST_SIMILARITY), key=lambda one: -one[0])

@@ -1,6 +1,14 @@
--- name: approved
+-- name: exact
 SELECT id, name, statement, template, source, proposed_by FROM memql.catalog_entries
-WHERE status = 'approved' ORDER BY created_at DESC;
+WHERE status = 'approved' AND signature = $1 ORDER BY created_at DESC LIMIT $2;
+
+-- name: near
+-- Those with the fewest words that only one of the two statements has.
+SELECT id, name, statement, template, source, proposed_by FROM memql.catalog_entries
+WHERE status = 'approved' AND signature <> $1 AND gist && $3
+ORDER BY cardinality(gist) - 2 * (SELECT count(*) FROM unnest(gist) AS word WHERE word = ANY ($3)),
+    created_at DESC
+LIMIT $2;
 
 -- name: lock
 SELECT pg_advisory_xact_lock(hashtextextended('memql catalog', 0));
@@ -10,8 +18,8 @@ SELECT count(*), count(*) FILTER (WHERE proposed_by = $1 AND status <> 'approved
 FROM memql.catalog_entries;
 
 -- name: add
-INSERT INTO memql.catalog (id, name, statement, template, source, proposed_by)
-VALUES ($1, $2, $3, $4, $5, $6)
+INSERT INTO memql.catalog (id, name, statement, template, source, proposed_by, signature, gist)
+VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
 ON CONFLICT DO NOTHING;
 
 -- name: list

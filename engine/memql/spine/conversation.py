@@ -1,5 +1,6 @@
 """The tool loop. What a model may call is fixed before it sees a row, so no row can add to it."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Final
@@ -39,19 +40,21 @@ def touches(execution: Execution) -> frozenset[str]:
 
 
 class Conversation:
-    def __init__(self, execution: Execution, part: Part) -> None:
+    def __init__(self, execution: Execution, part: Part, read: Callable[[Reply], str]) -> None:
+        """`read` gives the text of the last reply, or raises if that will not do."""
+        self._read_last = read
         self._execution = execution
         self._program = execution.loaded.program
         self._part = part
         self._tools = offered(execution, part.tools)
         self._needs_tool = part.grounded
-        self._unmended: dict[Tool | None, MemqlError] = {}
-        """How each changing tool's last call failed and, under None, the last call of all."""
+        self._unmended: list[tuple[Tool, MemqlError]] = []
+        """The failures of the last turn, and each failed change that has not been tried again."""
 
     async def hold(self, request: Request) -> str:
         """Gives the model's last word."""
         if self._needs_tool and not self._tools:
-            message = "this goal needs the business's data, and no tool is open to its asker"
+            message = "this goal needs a tool, and none is open to its asker"
             raise Conflict("tool_missing", f"{message}; declare a `tool` in a bundle")
         if len(self._tools) > MAX_TOOLS:
             message = f"a model is offered at most {MAX_TOOLS} tools; have the Spine name some"
@@ -61,13 +64,10 @@ class Conversation:
             request = replace(request, tools=described, needs_tool=self._needs_tool)
             reply = await self._execution.ask(request, self._read)
             if not reply.tool_calls:
-                for failure in self._unmended.values():  # the model may well say that all is done
+                for _, failure in self._unmended:  # the model may well say that all is done
                     raise failure
-                return reply.as_text()
-            results = [
-                {"role": "tool", "tool_call_id": call.id, "content": text(await self._serve(call))}
-                for call in reply.tool_calls
-            ]
+                return self._read_last(reply)
+            results = await self._take_turn(reply.tool_calls)
             request = replace(request, messages=[*request.messages, _said(reply), *results])
         message = f"the model was still calling tools after {self._part.max_turns} turns"
         raise Conflict("turns_exceeded", message)
@@ -77,8 +77,8 @@ class Conversation:
         reply.check()
         if not reply.tool_calls:
             if self._needs_tool:
-                raise malformed("it called no tool, so it cannot know the data")
-            reply.as_text()
+                raise malformed("it called no tool, and this goal needs one")
+            self._read_last(reply)
         if len(reply.tool_calls) > MAX_CALLS_PER_TURN:
             raise malformed(f"it calls more than {MAX_CALLS_PER_TURN} tools at once")
         for call in reply.tool_calls:
@@ -89,27 +89,37 @@ class Conversation:
             _written(call)
         return reply
 
-    async def _serve(self, call: ToolCall) -> Payload:
-        """What the model is told. After a failure, the fallback recipe chooses."""
-        asked = tool = self._tools[call.name]
+    async def _take_turn(self, calls: list[ToolCall]) -> list[Payload]:
+        """A call can mend only a failure that the model had heard of, so none of its own turn."""
+        heard = [one for one in self._unmended if tools.changes_anything(self._program, one[0])]
+        failed, results = [], []
+        for call in calls:
+            tool = self._tools[call.name]
+            if tried_again := next((one for one in heard if one[0] is tool), None):
+                heard.remove(tried_again)
+            told = await self._serve(tool, _written(call))
+            if isinstance(told, MemqlError):
+                failed.append((tool, told))
+                told = {"error": {"code": told.code, "message": told.message}}
+            else:
+                self._needs_tool = False
+            results.append({"role": "tool", "tool_call_id": call.id, "content": text(told)})
+        self._unmended = [*heard, *failed]
+        return results
+
+    async def _serve(self, tool: Tool, written: Payload) -> Payload | MemqlError:
+        """What the model is to be told. After a failure, the fallback recipe chooses."""
         tried = []
         while True:
             try:
-                told = await self._use(tool, _written(call))
+                return await self._use(tool, written)
             except MemqlError as error:
                 if isinstance(error, Halt) or interrupts(error):
                     raise
                 tried.append(tool)
-                if other := await self._fall_back(tried, error):
-                    tool = other
-                    continue
-                self._unmended[None] = error
-                if tools.changes_anything(self._program, asked):
-                    self._unmended[asked] = error
-                return {"error": {"code": error.code, "message": error.message}}
-            self._needs_tool = False
-            self._unmended = {k: v for k, v in self._unmended.items() if k not in (None, asked)}
-            return told
+                if (other := await self._fall_back(tried, error)) is None:
+                    return error
+                tool = other
 
     async def _fall_back(self, tried: list[Tool], error: MemqlError) -> Tool | None:
         """Another tool to give the same arguments, or None to report the failure to the model."""

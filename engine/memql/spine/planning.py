@@ -7,14 +7,14 @@ from memql.errors import Conflict, Invalid, MemqlError, NotFound
 from memql.language.values import Payload, Value
 from memql.models import tools
 from memql.models.budgets import Ceilings
-from memql.spine import answers, automations, conversation
+from memql.spine import answers, automations, conversation, words
 from memql.spine.authoring import MAX_REPAIRS, Authoring
 from memql.spine.catalog import Entry
 from memql.spine.execution import Execution, Operation
 from memql.spine.plans import Classification, Plan
 from memql.spine.snapshot import PLAN
 
-MAX_CANDIDATES: Final = 10
+LEAST_SIMILARITY: Final = 0.5
 
 
 class Planning:
@@ -56,12 +56,14 @@ class Planning:
         return await operation(args)
 
     async def _context(self, _: Payload) -> Value:
+        program, offered = self._execution.loaded.program, conversation.offered(self._execution)
         return {
             "statement": self._execution.goal.statement,
             "input": self._execution.goal.input,
             "conversational": self._is_conversational,
             "repairAttempts": list(range(1, MAX_REPAIRS + 1)),
-            "tools": [tool.name for tool in conversation.offered(self._execution).values()],
+            "tools": [tool.name for tool in offered.values()],
+            "canChange": any(tools.changes_anything(program, tool) for tool in offered.values()),
             "failure": self._failure,
         }
 
@@ -82,17 +84,17 @@ class Planning:
 
     async def _search(self, is_exact: bool) -> Value:
         """The candidates, and why the best of the other matches is not one."""
-        catalog, found, message = self._execution.services.catalog, [], ""
-        matches = await catalog.matching(self._execution.goal.statement, is_exact)
-        for similarity, entry in matches[:MAX_CANDIDATES]:
+        statement, found, message = self._execution.goal.statement, [], ""
+        for entry in await self._execution.services.catalog.matching(statement, is_exact):
+            similarity, differences = words.compared(statement, entry.statement)
+            if similarity < LEAST_SIMILARITY or entry.id in self._failed:
+                continue
             try:
-                if entry.id not in self._failed:
-                    found.append(
-                        await self._candidate(entry, is_exact) | {"similarity": similarity}
-                    )
+                likeness = {"similarity": similarity, "differences": differences}
+                found.append(await self._candidate(entry, is_exact) | likeness)
             except MemqlError as error:
                 message = message or f"Passed over {entry.name}: {error.message}"
-        return [found, message]
+        return [sorted(found, key=lambda one: -one["similarity"]), message]
 
     async def _candidate(self, entry: Entry, is_exact: bool) -> Payload:
         """Raises unless this asker could run it, with this input, on this program."""

@@ -35,6 +35,7 @@ class Situation:
             "route": self.route,
             "retriesSpent": self.retries,
             "maxRetries": self.max_retries,
+            "retryAfter": self.error.details.get("retryAfter", 0),
             "hasGoal": True,
         }
 

@@ -1,5 +1,6 @@
 """How alike two statements are, by their words alone, so that reuse needs no model."""
 
+import difflib
 import re
 import unicodedata
 from typing import Final
@@ -9,10 +10,6 @@ _WORD: Final = re.compile(
     r"(?<!\w)[-.]?\d+(?:[.,:/]\d+)*(?!\w)|!=|\w+(?:'t)?|[^\w\s.,;:!?'\"()\-\u2010-\u2027\u3001\u3002]"
 )
 _FILLER: Final = frozenset({"a", "an", "the", "please", "me", "of", "that", "which", "are", "is"})
-_DECISIVE: Final = re.compile(
-    r".*\d.*|.*'t|\W+|no|not|non|never|none|without|except|unless|only|more|less|fewer|above|below"
-    r"|over|under|before|after"
-)
 
 
 def signature(statement: str) -> str:
@@ -29,13 +26,14 @@ def gist(statement: str) -> list[str]:
     ]
 
 
-def similarity(one: str, other: str) -> float:
-    """The share of words in common. It is 0 if a number, a negation or a comparison differs."""
-    decisive = [[w for w in signature(s).split() if _DECISIVE.fullmatch(w)] for s in (one, other)]
+def compared(one: str, other: str) -> tuple[float, list[str]]:
+    """The share of words that both have in the same order, and the words that are left over."""
     ours, theirs = gist(one), gist(other)
-    shared = set(ours) & set(theirs)
-    in_order = [[word for word in dict.fromkeys(s) if word in shared] for s in (ours, theirs)]
-    # "from Leeds to York" has all the words of "from York to Leeds".
-    if not shared or decisive[0] != decisive[1] or in_order[0] != in_order[1]:
-        return 0
-    return round(len(shared) / len({*ours, *theirs}), 3)
+    matcher = difflib.SequenceMatcher(None, ours, theirs)
+    differences = [
+        word
+        for tag, start, end, their_start, their_end in matcher.get_opcodes()
+        if tag != "equal"
+        for word in (*ours[start:end], *theirs[their_start:their_end])
+    ]
+    return round(matcher.ratio(), 3), differences

@@ -9,6 +9,7 @@ from tests.harness import eventually
 from tests.scenarios.goals import (
     COUNTING,
     READING_TOOLS,
+    STORE,
     admit,
     answer,
     as_file,
@@ -49,6 +50,15 @@ logic delegate { return builtin createGoal(statement: "spend more") }
 @trigger(event="node.created", concept="v1:extra:memo")
 automation follow { builtin createGoal(statement: "follow the memo up") }
 """
+UNLIMITED = """
+use planner.builtins.{ spineClassify, spineDraft }
+
+@template
+automation unlimited {
+  builtin spineClassify()
+  builtin spineDraft()
+}
+"""
 DOMAIN = {"automations.memql": EXTRA, "p.tmpl": "Ponder."}
 
 
@@ -60,11 +70,11 @@ async def limited(app, **limits):
 
 
 async def test_the_tools_offered_are_those_that_the_key_could_call(store, model):
-    app = await store(extra=DOMAIN)
+    app = await store(extra=DOMAIN, t=UNLIMITED + STORE)
 
     async def offered(client):
-        model.will(kind(intent="task", usesData=False), "Nothing to do.")
-        assert answer(await pursue(client)) == "Nothing to do."
+        model.will(kind(usesData=False), "Nothing to do.")
+        assert answer(await pursue(client, spine="unlimited")) == "Nothing to do."
         return set(model.offered())
 
     reading = {*READING_TOOLS, "countMemos", "think"}
@@ -133,7 +143,7 @@ async def test_revoking_the_key_stops_the_goal_before_its_next_call(store, model
 
 async def test_an_automations_goal_has_a_readers_authority_and_is_the_owners_to_see(store, model):
     app = await store(extra=DOMAIN)
-    model.will(kind(intent="task", usesData=False), "Followed.")
+    model.will(kind(intent="task"), calls("countMemos"), "Followed.")
     await app.client.put("v1:extra:memo", "m", {})
     [listed] = await eventually(lambda: app.client.builtin("work.listGoals"))
     assert answer(await until(app.client, listed["goalId"])) == "Followed."

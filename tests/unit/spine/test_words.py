@@ -2,7 +2,7 @@
 
 import pytest
 
-from memql.spine.words import signature, similarity
+from memql.spine.words import compared, signature
 
 LONG = "list the products in the northern warehouse that sold over 10 units last week"
 
@@ -21,18 +21,21 @@ def test_signs_and_symbols_do(one, other):
 
 
 def test_a_word_more_is_near():
-    assert 0.82 < similarity(LONG, f"Please {LONG.replace('the products', 'all products')}") < 1
+    other = f"Please {LONG.replace('the products', 'all products')}"
+    assert compared(LONG, other) == (0.957, ["all"])
 
 
 @pytest.mark.parametrize(
-    "other",
+    ("one", "other", "differences"),
     [
-        LONG.replace("10", "100"),
-        LONG.replace("over", "under"),
-        LONG.replace("sold", "never sold"),
-        LONG.replace("sold", "haven\u2019t sold"),
-        "list the warehouse in the northern products that sold over 10 units last week",
+        (LONG, LONG.replace("10", "100"), ["10", "100"]),
+        (LONG, LONG.replace("sold", "haven\u2019t sold"), ["haven't"]),
+        ("not paid and not sent", "not paid and sent", ["not"]),
     ],
 )
-def test_a_number_a_negation_or_another_order_is_not(other):
-    assert similarity(LONG, other) == 0
+def test_every_word_that_differs_is_named(one, other, differences):
+    assert compared(one, other)[1] == differences
+
+
+def test_the_same_words_in_another_order_differ():
+    assert "york" in compared("from Leeds to York", "from York to Leeds")[1]

@@ -63,6 +63,9 @@ CREATE TABLE memql.catalog (
     template     text,
     source       text,
     proposed_by  text NOT NULL,
+    -- The statement, as spine/words.py reduces it for an exact match and for a near one.
+    signature    text NOT NULL,
+    gist         text[] NOT NULL,
     CHECK (num_nonnulls(template, source) = 1)
 );
 

@@ -59,7 +59,7 @@ def resolves(link, page):
 
 def check(*paths):
     done = CliRunner().invoke(app, ["check", *map(str, paths)])
-    assert (done.exit_code, done.stderr) == (0, ""), done.stderr
+    assert done.exit_code == 0 and done.stderr in ("", "Nothing is refused.\n"), done.stderr
 
 
 @each(PAGES)

@@ -1,6 +1,7 @@
 """Renders a Connector's status."""
 
 from collections.abc import Sequence
+from datetime import datetime, timedelta
 from typing import Final
 
 from memql.language.diagnostics import Refusal
@@ -11,7 +12,8 @@ from memql.store.programs import ProgramSource
 from memql_operator.conditions import Finding, Reason, conditions
 from memql_operator.credentials import Credentials
 from memql_operator.fleet import Fleet
-from memql_operator.kube import Object, name_of
+from memql_operator.kube import Object, condition_of, name_of
+from memql_operator.records import HEALTH_SECONDS
 
 PAUSED: Final = Finding(Reason.PAUSED, "spec.paused is set; writes and webhooks wait")
 
@@ -29,7 +31,7 @@ def connector_status(
     name = name_of(connector)
     paused = PAUSED if connector["spec"].get("paused") else None
     refused = Finding(Reason.REFUSED, "; ".join(refusal.message for refusal in refusals))
-    failing = [domain for domain in domains if domain.last_error]
+    failing = [d for d in domains if d.last_error] if _has_settled(connector, now) else []
     if credentials is None:
         ready = bound = refused
     else:
@@ -53,13 +55,22 @@ def connector_status(
     )
 
 
+def _has_settled(connector: Object, now: str) -> bool:
+    """Health is read now and then, so just after a repair it still has the error that is gone."""
+    ready = condition_of(connector, "Ready")
+    if ready.get("status") != "True":
+        return False
+    since = datetime.fromisoformat(now) - datetime.fromisoformat(ready["lastTransitionTime"])
+    return since > timedelta(seconds=HEALTH_SECONDS)
+
+
 def _activity(failing: Sequence[DomainStatus]) -> str:
     concepts = ", ".join(domain.concept_id for domain in failing)
     return f"errors in {concepts}; see its Degraded condition" if failing else "syncing"
 
 
 def _errors(failing: Sequence[DomainStatus]) -> Finding:
-    errors = (f"{domain.concept_id}: {domain.last_error}" for domain in failing)
+    errors = dict.fromkeys(str(domain.last_error) for domain in failing)  # an outage is in each
     return Finding(Reason.SYNC_FAILING, "; ".join(errors))
 
 

@@ -79,11 +79,13 @@ def reasons(status):
     return {condition.type: condition.reason for condition in status.conditions}
 
 
-def crm_status(fleet, keys=("key",), error=None):
+def crm_status(fleet, keys=("key",), error=None, ready_since="2025-01-01T00:00:00Z"):
     credentials = Credentials("crm", webhook_keys=keys)
     admission = replace(admit(None, {}, {}), source=SERVED)
     domains = [DomainStatus(concept_id="v1:books:book", direction="outbound", last_error=error)]
-    return connector_status(resource("crm", {}), (), credentials, admission, fleet, domains, NOW)
+    ready = {"type": "Ready", "status": "True", "lastTransitionTime": ready_since}
+    body = {**resource("crm", {}), "status": {"conditions": [ready]}}
+    return connector_status(body, (), credentials, admission, fleet, domains, NOW)
 
 
 def test_only_the_bundle_that_engines_have_yet_to_load_is_unready(fleet):
@@ -128,10 +130,15 @@ def test_a_connector_whose_calls_fail_says_so_and_warns_once(fleet):
     well, failing = crm_status(fleet), crm_status(fleet, error="PUT /1 answered 401")
     assert told(well, failing) == [
         ("Serving", "errors in v1:books:book; see its Degraded condition"),
-        ("SyncFailing", "v1:books:book: PUT /1 answered 401"),
+        ("SyncFailing", "PUT /1 answered 401"),
     ]
     assert told(failing, crm_status(fleet, error="PUT /2 answered 401")) == []
     assert told(failing, well) == [("Serving", "syncing")]
+
+
+def test_an_error_from_before_a_repair_is_not_warned_of(fleet):
+    status = crm_status(fleet, error="the Secret has no token", ready_since=NOW)
+    assert "Degraded" not in reasons(status)
 
 
 def test_a_drains_complaint_counts_only_if_it_has_the_current_secret(fleet, render):

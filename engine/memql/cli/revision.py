@@ -36,8 +36,8 @@ def read(concept: Concept, row_id: RowId, field: Field, as_json: Json = False) -
     if as_json:
         print_json(document)
     else:
+        tell(f"This is version {document['version']}.")  # first: the text may end in mid-line
         sys.stdout.write(document["text"])
-        tell(f"This is version {document['version']}.")
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import itertools
 
 import asyncpg
@@ -12,6 +13,12 @@ from memql.store.embedded import embedded_postgres
 from memql.store.migrate import migrate
 
 _numbers = itertools.count()
+
+
+def pytest_runtest_logfinish():
+    """A collection over all that earlier tests left would stall an engine past its leases."""
+    gc.collect()
+    gc.freeze()
 
 
 def _url(server, database):

@@ -35,7 +35,7 @@ def call_builtin(name: str, /, **args: Value) -> Value:
 def watch(builtin: str, /, **args: Value) -> Iterator[Payload]:
     """What it shows, again and again."""
     while True:
-        yield call_builtin(builtin, **args)
+        yield remotely(lambda client: read_patiently(client, builtin, **args))
         time.sleep(POLL_SECONDS)
 
 

@@ -294,7 +294,7 @@ async def test_the_panels_of_pipelines_show_their_runs(rendered, spawn, tmp_path
             found = await prometheus.query(query)
             return any(s["pipeline"] == "careful" and math.isfinite(s["value"]) for s in found)
 
-        await eventually(lambda: prometheus.query("memql_pipeline_oldest_run_seconds"), timeout=60)
+        await eventually(lambda: prometheus.query("memql_pipeline_runs_total"), timeout=60)
         await dev.cli("pipeline", "run", "careful")
         assert len(panels) == 6
         for query in panels:

@@ -18,7 +18,7 @@ from memql.pipelines.journal import Journal
 from memql.pipelines.planning import Planner
 from memql.pipelines.ports import Notify, Report
 from memql.pipelines.records import Run
-from memql.pipelines.runs import TOPIC, Runs
+from memql.pipelines.runs import DECLARED_TOPIC, TOPIC, Runs
 from memql.pipelines.steps import Outcome
 from memql.pipelines.templates import Pinned
 from memql.resources.pipeline import Conclusion, Fault
@@ -28,6 +28,7 @@ from memql.store.fences import Fence, LeaseLost
 from memql.store.store import Store
 
 POLL_SECONDS: Final = 2
+DECLARED_POLL_SECONDS: Final = 30
 MAX_RUNS: Final = 100
 """At once. The others stay queued."""
 RETRY_SECONDS: Final = (1, 3)
@@ -73,6 +74,7 @@ class Driver:
         driving: dict[UUID, asyncio.Task[None]] = {}
         with self._runs.hints.watch(TOPIC) as news:
             async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(supervise("pipeline metrics", self._expect_runs))
                 while True:
                     driving = {key: task for key, task in driving.items() if not task.done()}
                     for run_id in (await self._runs.unfinished())[:MAX_RUNS]:
@@ -82,12 +84,19 @@ class Driver:
                             driving[run_id] = tasks.create_task(supervise(name, drive))
                     await news.wait(POLL_SECONDS)
 
+    async def _expect_runs(self) -> None:
+        """Ahead of any run, since one can begin and end between two scrapes."""
+        with self._runs.hints.watch(DECLARED_TOPIC) as declared:
+            while True:
+                for name in await self._runs.specs():
+                    metrics.expect(name)
+                await declared.wait(DECLARED_POLL_SECONDS)
+
     async def _drive(self, fence: Fence, run_id: UUID) -> None:
         """If it raises, the run is left as a dead driver would leave it, and is taken up again."""
         journal = Journal(self._runs, fence, await self._runs.get(run_id))
         if journal.run.finished_at:
             return
-        metrics.expect(journal.run)
         async with asyncio.TaskGroup() as tasks:
             following = tasks.create_task(journal.follow())
             if journal.run.conclusion is None:

@@ -29,14 +29,14 @@ WAIT_SECONDS: Final = Histogram(
 )
 
 
-def expect(run: Run) -> None:
+def expect(pipeline: str) -> None:
     """Prometheus sees no increase in a series that starts at one."""
     for conclusion in get_args(Conclusion):
-        RUNS.labels(run.pipeline, conclusion)
+        RUNS.labels(pipeline, conclusion)
     for status in ("succeeded", "failed", "cancelled", "skipped"):
-        STEPS.labels(run.pipeline, status)
+        STEPS.labels(pipeline, status)
     for histogram in (RUN_SECONDS, STEP_SECONDS, WAIT_SECONDS):
-        histogram.labels(run.pipeline)
+        histogram.labels(pipeline)
 
 
 def observe(run: Run) -> None:

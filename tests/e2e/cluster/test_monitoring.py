@@ -65,7 +65,7 @@ async def test_every_panel_and_alert_has_data_and_a_refused_bundle_raises_its_al
             return True
 
         for query in (*panels, *sorted(set(re.findall(r"memql_\w+", rules)))):
-            if "memql_pipeline_" not in query:  # this has no Pipeline; see test_alerts.py
+            if not re.search("memql_(pipeline|artifact)_", query):  # the shop has neither
                 await eventually(lambda query=query: has_data(query), timeout=90)
         await eventually(raises, timeout=90)
 

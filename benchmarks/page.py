@@ -13,7 +13,7 @@ from memql.store.programs import active_source
 
 ROWS: Final = 100_000
 CATEGORIES: Final = 20
-REQUESTS: Final = 6000
+REQUESTS: Final = 15_000
 
 DOMAIN: Final = """
 concept item {

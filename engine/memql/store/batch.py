@@ -1,5 +1,6 @@
 """One pass of the write path: read the stored rows, decide in Python, write what is unchanged."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Final, TypeAlias
@@ -14,6 +15,7 @@ from memql.language.validation import storable
 from memql.language.values import Payload, Row, Value, encode_json, format_instant
 from memql.store import dropped_fields, events, outbox
 from memql.store.authorization import USER, admit_overwrite, admit_writer, guards_stored_rows
+from memql.store.batching import MAX_BATCH
 from memql.store.database import Connection
 from memql.store.fences import Fence
 from memql.store.links import link
@@ -24,6 +26,8 @@ from memql.store.writes import Change, Outcome, Stored, Write
 SQL = statements(__file__)
 MAX_ID_BYTES: Final = 1024
 MAX_PAYLOAD_BYTES: Final = 4 * 1024 * 1024
+PART: Final = MAX_BATCH
+"""Rows in a statement. A batch of the queue has no transaction around it, so it must be one."""
 TICK: Final = timedelta(microseconds=1)
 UNREAD: Final = datetime.min.replace(tzinfo=UTC)
 """The database's clock, in a batch that skips the read. The statement then supplies it."""
@@ -52,10 +56,11 @@ class _Version(msgspec.Struct, omit_defaults=True, gc=False):
 class _Slot:
     """One row within a batch. Writes to it fold in order, each seeing the one before."""
 
-    __slots__ = ("last", "n", "revision", "stored", "writes")
+    __slots__ = ("concept", "last", "n", "revision", "stored", "writes")
 
-    def __init__(self, n: int) -> None:
+    def __init__(self, n: int, concept: Concept) -> None:
         self.n = n
+        self.concept = concept
         self.revision = 0
         self.stored: Stored | None = None
         self.last: _Version | None = None
@@ -82,6 +87,8 @@ class Batch:
         self._entries: list[Payload] = []
         self._events: list[Payload] = []
         self._steps: list[Payload] = []
+        self._writing: asyncio.Task[None] | None = None
+        self._beaten: list[int] = []
         self.topics: set[str] = set()
         """What to hint once the batch has committed."""
 
@@ -94,37 +101,60 @@ class Batch:
         """
         outcomes: list[Outcome] = [None] * len(writes)
         slots: dict[tuple[str, str], _Slot] = {}
-        admitted: list[tuple[int, Write, Concept, _Slot]] = []
         for position, write in enumerate(writes):
             try:
                 concept = self._admit(write)
             except MemqlError as error:
                 outcomes[position] = error
                 continue
-            slot = slots.setdefault((write.concept, write.id), _Slot(len(slots)))
+            slot = slots.setdefault((write.concept, write.id), _Slot(len(slots), concept))
             slot.writes.append(position)
-            admitted.append((position, write, concept, slot))
-        if not admitted:
+        if not slots:
             return outcomes, []
 
-        unread = expect_new and len(slots) == len(admitted) and not self._needs_clock(writes)
+        unread = expect_new and len(slots) == len(writes) and not self._needs_clock(writes)
         if not unread:
             await self._read(slots)
-        for position, write, concept, slot in admitted:
-            try:
-                outcomes[position] = await self._fold(write, concept, slot)
-            except MemqlError as error:
-                outcomes[position] = error
+        await self._fold_and_write(slots, writes, outcomes)
 
         numbered = list(slots.values())
-        again = {position for n in await self._write(numbered) for position in numbered[n].writes}
+        again = {position for n in self._beaten for position in numbered[n].writes}
         if unread:
-            for position, *_ in admitted:
-                if isinstance(row := outcomes[position], Row):
-                    row.created_at = self._now_text
+            for position, outcome in enumerate(outcomes):
+                if isinstance(outcome, Row):
+                    outcome.created_at = self._now_text
                 else:  # only the statement confirms that a row is new, and it did not see this one
                     again.add(position)
         return outcomes, sorted(again)
+
+    async def _fold_and_write(
+        self, slots: dict[tuple[str, str], _Slot], writes: Sequence[Write], outcomes: list[Outcome]
+    ) -> None:
+        """PostgreSQL writes one part of many rows while the next is folded. They lock in order."""
+        rows = [slots[key] for key in sorted(slots)] if len(slots) > PART else [*slots.values()]
+        try:
+            for start in range(0, len(rows), PART):
+                part = rows[start : start + PART]
+                for slot in part:
+                    for position in slot.writes:
+                        try:
+                            outcomes[position] = await self._fold(writes[position], slot)
+                        except MemqlError as error:
+                            outcomes[position] = error
+                await self._free_connection()
+                if start + PART >= len(rows):
+                    await self._write(part)
+                else:
+                    self._writing = asyncio.create_task(self._write(part))
+                    await asyncio.sleep(0)  # sends it
+        finally:
+            if self._writing:
+                await asyncio.gather(self._writing, return_exceptions=True)
+
+    async def _free_connection(self) -> None:
+        if self._writing:
+            await self._writing
+            self._writing = None
 
     def _needs_clock(self, writes: Sequence[Write]) -> bool:
         """Whether something looks at a new row's `createdAt` before the statement has run."""
@@ -151,8 +181,8 @@ class Batch:
             slot.revision = revision
             slot.stored = Stored(version, created_at, retired, payload, stamp)
 
-    async def _fold(self, write: Write, concept: Concept, slot: _Slot) -> Row | None:
-        stored = slot.stored
+    async def _fold(self, write: Write, slot: _Slot) -> Row | None:
+        concept, stored = slot.concept, slot.stored
         exists = stored is not None and not stored.retired
         if stored and exists and guards_stored_rows(concept, write.actor):
             await admit_overwrite(concept, write.actor, write.id, stored.payload, self._role_of)
@@ -252,9 +282,11 @@ class Batch:
             self._versions.append(slot.last)
         slot.last.stamp = stamp
 
-    async def _write(self, slots: list[_Slot]) -> list[int]:
+    async def _write(self, slots: list[_Slot]) -> None:
+        folded = self._versions, self._entries, self._events, self._steps
         if not self._versions:
-            return []
+            return
+        self._versions, self._entries, self._events, self._steps = [], [], [], []
         for slot in slots:
             if slot.last:
                 slot.last.revision = slot.revision + 1
@@ -265,14 +297,12 @@ class Batch:
             fence and fence.lease,
             fence and fence.epoch,
             self._patience,
-            self._versions,
-            self._entries,
-            self._events,
-            self._steps,
+            *folded,
         )
         self._now_text = self._now_text or format_instant(clock)
-        return list(beaten)
+        self._beaten += beaten
 
     async def _role_of(self, user_id: str) -> str | None:
+        await self._free_connection()
         _, *found = await self._connection.fetch(SQL["read"], {USER: [user_id]})
         return found[0]["payload"]["role"] if found else None

@@ -228,3 +228,19 @@ async def test_a_row_wrongly_taken_for_new_is_merged_and_judged_as_ever(start, m
     assert merged.payload["text"] == "kept"
     assert invalid_if_new.payload == {"user": "ann", "title": "two", "text": "changed"}
     assert len(await ann.history("v1:t:note", "a")) == 3
+
+
+async def test_a_transaction_of_many_rows_gives_each_write_its_own_outcome(app):
+    def sized(number, size):
+        return Write(LIST, f"r{number}", OWNER, lambda *_: Change({"size": size}), {"kind": "raw"})
+
+    writes = [*(sized(n, -1 if n == 300 else n) for n in range(600)), sized(0, 7)]
+    async with app.store.writer.transaction(None) as transaction:
+        outcomes = await transaction.write(writes)
+
+    assert isinstance(outcomes.pop(300), Invalid)
+    assert [row.payload["size"] for row in outcomes] == [*range(300), *range(301, 600), 7]
+    assert sorted(await outbox(app)) == sorted(
+        (row.id.rpartition(":")[2], row.version) for row in outcomes
+    )
+    assert (await app.client.get(LIST, "r0")).payload == {"size": 7}

@@ -309,3 +309,20 @@ async def test_gates_and_arguments_are_checked_before_anything_is_read(library):
             await read("ranked", Actor("ann", "writer"))
         with pytest.raises(Invalid, match="argument_invalid"):
             await read("books", surprise=1)
+
+
+async def test_a_string_equals_no_other_value_that_is_written_alike(db):
+    shop = await Library.open(
+        db,
+        """concept item { a any }
+        query item equal {
+          args { x any }
+          filter row => row.a == args.x
+        }""",
+    )
+    others = [True, False, 1, Decimal("-1.5"), [], {"k": "\n"}]
+    texts = ["true", "false", "1", "-1.5", "[]", '{"k": "\\n"}', "null", "plain"]
+    await shop.load("item", {str(n): {"a": a} for n, a in enumerate([*texts, *others, None])})
+
+    for n, text in enumerate(texts):
+        assert await shop.ids("equal", x=text) == [str(n)]

@@ -1,5 +1,6 @@
 """Lowers a plan to SQL that selects exactly the rows that the interpreter would."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Final, assert_never
@@ -12,12 +13,14 @@ from memql.language.plans import Constant, Operand, Path
 from memql.language.values import Value, is_blank, is_number, is_unset
 from memql.store.reads.clauses import Call, Clause, Condition, either, every, fixed, negated
 from memql.store.reads.constants import completion, given, id_target
-from memql.store.reads.operands import as_jsonb, element_name, prefix
+from memql.store.reads.operands import as_jsonb, as_text, element_name, prefix
 
 MIRRORED: Final = {"==": "==", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 """The operator that means the same with its operands exchanged."""
 
 _SEARCHES: Final = ("startsWith", "includes")
+_AMBIGUOUS: Final = re.compile(r"|true|false|[-0-9.]+|[\[{].*", re.DOTALL)
+"""Text that a stored value other than that string may be equal to, or be written as."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +59,9 @@ class Lowering:
         stored = self._stored(operator, left, right)
         if isinstance(right, Constant):
             value = self._given(operator, right, left)
+            if operator == "==" and isinstance(left, Path) and left.element is None:
+                text = as_text(self.concept, left)
+                return lambda call: _field_equals(stored, text, value(call), call)
             return lambda call: _value_second(operator, stored, value(call), call)
         return fixed(_between_jsonb(operator, stored, self._stored(operator, right, left)))
 
@@ -118,6 +124,13 @@ def _between_jsonb(operator: str, left: str, right: str) -> str:
             return f"strpos(memql.string({left}), memql.unless_blank(memql.string({right}))) > 0"
     numbers = f"memql.number({left}) {operator} memql.number({right})"
     return f'({numbers} OR memql.string({left}) COLLATE "C" {operator} memql.string({right}))'
+
+
+def _field_equals(stored: str, text: str, value: Value, call: Call) -> Condition:
+    """Comparing text spares PostgreSQL building a jsonb for each row."""
+    if isinstance(value, str) and not _AMBIGUOUS.fullmatch(value):
+        return f"{text} = {call.bind(value, 'text')}"
+    return _value_second("==", stored, value, call)
 
 
 def _value_second(operator: str, stored: str, value: Value, call: Call) -> Condition:

@@ -9,10 +9,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Final, Self
+from typing import Final, Self, cast
 
 import asyncpg
 
@@ -153,20 +153,57 @@ def post(path: str, body: bytes, key: str = OWNER_KEY) -> bytes:
 async def http_rate(
     port: int, count: int, request: Callable[[int], bytes], connections: int = CONCURRENCY
 ) -> float:
-    """Requests per second. It uses bare sockets: a full client would cost more than the server."""
-    requests = iter([request(number) for number in range(count)])
+    """Requests per second, from connections that each wait for their answer."""
+    requests, loop = iter([request(number) for number in range(count)]), asyncio.get_running_loop()
 
-    async def caller() -> None:
-        reader, writer = await asyncio.open_connection("127.0.0.1", port)
-        with contextlib.closing(writer):
-            for each in requests:
-                writer.write(each)
-                head = await reader.readuntil(b"\r\n\r\n")
-                length = head.lower().partition(b"content-length:")[2].partition(b"\r")[0]
-                body = await reader.readexactly(int(length))
-                if not head.startswith(b"HTTP/1.1 200"):
-                    raise RuntimeError(f"{head!r} {body!r}")
+    async def call() -> None:
+        _, caller = await loop.create_connection(lambda: _Caller(requests), "127.0.0.1", port)
+        await caller.finished
 
     started = time.perf_counter()
-    await asyncio.gather(*(caller() for _ in range(connections)))
+    await asyncio.gather(*(call() for _ in range(connections)))
     return count / (time.perf_counter() - started)
+
+
+class _Caller(asyncio.BufferedProtocol):
+    """Counts a reply's bytes and keeps none: the load shares its cores with what it measures."""
+
+    def __init__(self, requests: Iterator[bytes]) -> None:
+        self.finished: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._requests = requests
+        self._buffer = bytearray(64 * 1024)
+        self._missing = 0
+        self._failure: str | None = "the server hung up"
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._send()
+
+    def get_buffer(self, sizehint: int) -> bytearray:
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        if not self._missing:  # a server writes its head in one piece
+            head = self._buffer[: self._buffer.index(b"\r\n\r\n", 0, nbytes) + 4]
+            if not head.startswith(b"HTTP/1.1 200"):
+                self._failure = repr(self._buffer[:nbytes])
+                self._transport.close()
+                return
+            length = head.lower().partition(b"content-length:")[2].partition(b"\r")[0]
+            self._missing = len(head) + int(length)
+        self._missing -= nbytes
+        if not self._missing:
+            self._send()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._failure:
+            self.finished.set_exception(exc or RuntimeError(self._failure))
+        else:
+            self.finished.set_result(None)
+
+    def _send(self) -> None:
+        if request := next(self._requests, None):
+            self._transport.write(request)
+        else:
+            self._failure = None
+            self._transport.close()

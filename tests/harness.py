@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import inspect
+import itertools
 import json
 import os
 import signal
@@ -27,6 +28,9 @@ from memql.store.programs import ProgramSource, activate, active_source
 ROOT = Path(__file__).parents[1]
 SHOP = ROOT / "examples" / "shop"
 OWNER_KEY = "the-owner-key"
+
+_first_port = 11_000 + os.getpid() % 19 * 1000
+_ports = itertools.cycle(range(_first_port, _first_port + 1000))
 
 
 def program_source(domains, connectors=None):
@@ -65,9 +69,11 @@ async def eventually(check, timeout=30):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Below those that the kernel hands out, so that nobody takes it while a server is starting."""
+    while True:
+        with contextlib.suppress(OSError), socket.socket() as probe:
+            probe.bind(("127.0.0.1", next(_ports)))
+            return probe.getsockname()[1]
 
 
 @dataclass
